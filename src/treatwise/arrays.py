@@ -1,0 +1,27 @@
+"""The array type of every fitted value, and how it travels in a model file."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import PlainSerializer, PlainValidator, SerializationInfo, ValidationInfo
+
+
+def _put_away(array: Any, info: SerializationInfo) -> Any:
+    if info.context is None:
+        return np.asarray(array).tolist()
+    name = str(len(info.context))
+    info.context[name] = np.array(array, order="C")
+    return name
+
+
+def _fetch(value: Any, info: ValidationInfo) -> Any:
+    return np.asarray(value) if info.context is None else info.context[value]
+
+
+Array = Annotated[NDArray[Any], PlainSerializer(_put_away), PlainValidator(_fetch)]
+"""A NumPy array. Name its dimensions as in `Annotated[Array, "patient visit action"]`.
+
+Pydantic writes it as nested lists or, given a dictionary as context, moves it there and writes its key.
+So a frozen dataclass of arrays, plain values and other such dataclasses needs no code to be saved.
+"""

@@ -1,0 +1,72 @@
+"""The labels of a study: clusters of therapy, and the values of each cluster's features."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated
+
+import numpy as np
+
+from treatwise.arrays import Array
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A column of a cluster: multinomial if `one_of`, else a Bernoulli feature per value."""
+
+    name: str
+    one_of: bool
+    values: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """A kind of therapy, chosen before its features are."""
+
+    name: str
+    features: tuple[Feature, ...] = ()
+
+
+@dataclass(frozen=True)
+class Hierarchy:
+    """Fixes the order of labels: every cluster first, then each cluster's features' values."""
+
+    clusters: tuple[Cluster, ...]
+
+    @cached_property
+    def paths(self) -> tuple[tuple[str, ...], ...]:
+        """Each label as `(cluster,)` or `(cluster, column, value)`."""
+        return (
+            *((cluster.name,) for cluster in self.clusters),
+            *(
+                (cluster.name, feature.name, value)
+                for cluster in self.clusters
+                for feature in cluster.features
+                for value in feature.values
+            ),
+        )
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        """Each label as `cluster` or `cluster/column/value`."""
+        return tuple("/".join(path) for path in self.paths)
+
+    @cached_property
+    def is_cluster(self) -> Annotated[Array, "label"]:
+        return np.arange(len(self.paths)) < len(self.clusters)
+
+    @cached_property
+    def cluster_of(self) -> Annotated[Array, "label"]:
+        """The label of each label's cluster; a cluster's is itself."""
+        place = {cluster.name: index for index, cluster in enumerate(self.clusters)}
+        return np.array([place[path[0]] for path in self.paths], dtype=np.int32)
+
+    @cached_property
+    def group_of(self) -> Annotated[Array, "label"]:
+        """Which choice each label answers: 0 for the choice of cluster, then a number per feature."""
+        sizes = [len(feature.values) for cluster in self.clusters for feature in cluster.features]
+        return np.repeat(np.arange(len(sizes) + 1), [len(self.clusters), *sizes])
+
+    @cached_property
+    def one_of(self) -> Annotated[Array, "group"]:
+        """Whether each choice is declared multinomial, as the paper declares that of the cluster."""
+        return np.array([True, *(each.one_of for cluster in self.clusters for each in cluster.features)])

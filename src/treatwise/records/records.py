@@ -1,0 +1,119 @@
+"""Records: a patient table and one event table, which is all that the rest of treatwise reads."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Annotated, Literal
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.findings import Finding
+from treatwise.records.clock import Clock
+
+Role = Literal["event", "therapy", "outcome", "plan"]
+
+
+@dataclass(frozen=True)
+class Code:
+    """What an event says.
+
+    Every source row gives one `row` event, and then one event per named cell: a `category`, or a `number`
+    (which is the event's value). An empty cell gives nothing, except in a therapy's `one_of` or `any_of`
+    column, where it gives a `blank`: unknown, not negative.
+    """
+
+    role: Role
+    source: str
+    kind: Literal["row", "category", "number", "blank"] = "row"
+    column: str = ""
+    category: str = ""
+
+    @property
+    def name(self) -> str:
+        """`source`, `source/column` or `source/column/category`. A therapy's is its label."""
+        return "/".join(part for part in (self.source, self.column, self.category) if part)
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One fact about every patient: numbers (NaN is missing), or places in `categories` (-1 is missing)."""
+
+    values: Annotated[Array, "patient"]
+    categories: tuple[str, ...] | None = None
+
+    def take(self, patients: Array) -> "Column":
+        return Column(self.values[patients], self.categories)
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    """Timed facts, sorted by patient, time and code. `value` is NaN unless the code is a number."""
+
+    patient: Annotated[Array, "event"]
+    time: Annotated[Array, "event"]
+    code: Annotated[Array, "event"]
+    value: Annotated[Array, "event"]
+
+    def __len__(self) -> int:
+        return len(self.patient)
+
+    def take(self, events: Array) -> "Events":
+        return Events(self.patient[events], self.time[events], self.code[events], self.value[events])
+
+
+@dataclass(frozen=True)
+class SetAside:
+    """Source rows that were not used, and why."""
+
+    source: str
+    reason: str
+    rows: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Records:
+    """A cohort, in an order that does not depend on the order of its source rows.
+
+    Patients are sorted by id, and are known everywhere else by their place in `ids`. `features` are the
+    patient columns that models may use; `groups` are those that only split or describe the cohort (fold,
+    site, subgroups). `origin` is the time that each patient's own clock starts from: 0 with numeric
+    offsets; with dates, the study's index date, or NaN where there is none.
+    """
+
+    ids: Annotated[Array, "patient"]
+    features: Mapping[str, Column]
+    events: Events
+    codes: tuple[Code, ...]
+    clock: Clock
+    origin: Annotated[Array, "patient"]
+    groups: Mapping[str, Column] = field(default_factory=dict)
+    rows_read: Mapping[str, int] = field(default_factory=dict)
+    set_aside: tuple[SetAside, ...] = ()
+    findings: tuple[Finding, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __repr__(self) -> str:
+        return f"Records({len(self):,} patients, {len(self.features)} features, {len(self.events):,} events)"
+
+    @cached_property
+    def starts(self) -> Annotated[Array, "patient+1"]:
+        """Patient `p`'s events are those from `starts[p]` up to `starts[p + 1]`."""
+        return np.searchsorted(self.events.patient, np.arange(len(self) + 1))
+
+    def take(self, patients: Array) -> "Records":
+        """The records of `patients` (a mask, or ascending places), numbered afresh, with the same codes."""
+        places = np.flatnonzero(patients) if patients.dtype == bool else patients
+        counts = self.starts[places + 1] - self.starts[places]
+        rows = np.repeat(self.starts[places] - counts.cumsum() + counts, counts) + np.arange(counts.sum())
+        owners = np.repeat(np.arange(len(places), dtype=np.int32), counts)
+        return replace(
+            self,
+            ids=self.ids[places],
+            features={name: column.take(places) for name, column in self.features.items()},
+            groups={name: column.take(places) for name, column in self.groups.items()},
+            events=replace(self.events.take(rows), patient=owners),
+            origin=self.origin[places],
+        )
