@@ -1,5 +1,6 @@
 """The labels of a study: clusters of therapy, and the values of each cluster's features."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated
@@ -70,3 +71,14 @@ class Hierarchy:
     def one_of(self) -> Annotated[Array, "group"]:
         """Whether each choice is declared multinomial, as the paper declares that of the cluster."""
         return np.array([True, *(each.one_of for cluster in self.clusters for each in cluster.features)])
+
+    def keeping(self, kept: Annotated[Array, "label"]) -> "Hierarchy":
+        """Every cluster, with only the feature values in `kept`; a feature left with none is dropped."""
+        paths = {path for path, keep in zip(self.paths, kept, strict=True) if keep}
+
+        def features(cluster: Cluster) -> Iterator[Feature]:
+            for each in cluster.features:
+                if values := tuple(v for v in each.values if (cluster.name, each.name, v) in paths):
+                    yield Feature(each.name, each.one_of, values)
+
+        return Hierarchy(tuple(Cluster(cluster.name, tuple(features(cluster))) for cluster in self.clusters))

@@ -1,0 +1,1 @@
+"""The two halves as one object: recommend, update, save, load."""

@@ -1,0 +1,63 @@
+"""What a model says about itself: where it came from, and what the evidence showed."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from treatwise.estimate import Estimate
+from treatwise.findings import Finding
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Whether held-out patients show the plan to beat usual care. Gains are per patient, positive if better.
+
+    It is `stale` once the plan has been updated since it was judged.
+    """
+
+    verdict: Literal["better", "worse", "not shown"]
+    reason: str
+    outcome_gain: Estimate | None = None
+    net_benefit_gain: Estimate | None = None
+    stale: bool = False
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """When, by what and from how much a model was fitted. `data` is a digest of the records."""
+
+    fitted: str
+    treatwise: str
+    seed: int
+    patients: int
+    decisions: int
+    data: str
+    updates: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Performance:
+    """One figure from an evaluation: a `measure`, for everyone or for a `subgroup`."""
+
+    measure: str
+    value: Estimate
+    subgroup: str = ""
+
+
+@dataclass(frozen=True)
+class Validation:
+    """An evaluation's results, as a model card repeats them. `stale` once the model has been updated."""
+
+    method: str
+    conclusions: tuple[str, ...]
+    performance: tuple[Performance, ...]
+    stale: bool = False
+
+
+@dataclass(frozen=True)
+class Card:
+    """The part of a model card that is measured; what only its owner knows is in the study's `[card]`."""
+
+    provenance: Provenance
+    verdict: Verdict | None = None
+    validation: Validation | None = None
+    findings: tuple[Finding, ...] = ()

@@ -1,0 +1,1 @@
+"""What clinicians usually choose next."""
