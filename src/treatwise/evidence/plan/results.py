@@ -1,0 +1,203 @@
+"""What an evaluation of a plan found, as plain values that can be published.
+
+`outcome` is the improvement that the study counts, in points per patient, summed over the counted visits,
+so that net benefit = worth × outcome − cost − harm. Gains are over usual care and positive when better.
+A figure that would describe fewer than `SMALLEST_GROUP` patients is None, or its row is absent.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from treatwise.arrays import Array
+from treatwise.estimate import Estimate
+from treatwise.evidence.plan.simulated import GroundTruth
+from treatwise.findings import Finding
+
+
+@dataclass(frozen=True)
+class Values:
+    """What a policy gives per patient, by one estimator. `retention` is the share who never drop out."""
+
+    outcome: Estimate
+    retention: Estimate
+    cost: Estimate
+    net_benefit: Estimate
+    outcome_gain: Estimate
+    retention_gain: Estimate
+    added_cost: Estimate
+    net_benefit_gain: Estimate
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """How well the records can speak for a policy.
+
+    `effective_patients` is Kish's effective sample size of the doubly robust weights, at the visit where it
+    is smallest; `whole_course_patients` is that of the importance weights over whole courses. `agreement` is
+    the share of recorded decisions at which the policy chooses what was done, and `unsupported` the share at
+    which it chooses a treatment that usual care almost never gives such a patient.
+    """
+
+    effective_patients: float
+    whole_course_patients: float
+    agreement: float
+    unsupported: float
+
+
+@dataclass(frozen=True)
+class PolicyEvidence(Values):
+    """A policy's doubly robust values, with the other two estimators' beside them.
+
+    `importance_sampling` is None where too few patients followed the policy throughout.
+    """
+
+    label: str
+    fitted_q: Values
+    importance_sampling: Values | None
+    overlap: Overlap
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    """The plan's net-benefit gain as one assumption fails by each of `strengths`, measured in `unit`.
+
+    `tipping_point` is the strength nearest zero at which the interval's nearer end reaches zero, and None if
+    it already holds zero or nothing of this kind would move it there.
+    """
+
+    assumption: Literal["confounding", "drop-out", "missed scores", "relapse"]
+    title: str
+    unit: str
+    strengths: tuple[float, ...]
+    gains: tuple[Estimate, ...]
+    tipping_point: float | None
+    conclusion: str
+
+
+@dataclass(frozen=True)
+class Strategy:
+    """A policy on the cost-effectiveness plane.
+
+    On the frontier, `ratio` is the added cost per added point over the next cheaper one, `against`.
+    """
+
+    policy: str
+    outcome: float
+    cost: float
+    status: Literal["frontier", "dominated", "extendedly dominated"]
+    ratio: float | None = None
+    against: str | None = None
+
+
+@dataclass(frozen=True)
+class AtWorth:
+    """The plan made afresh for another `worth` of a point, and judged at that worth."""
+
+    worth: float
+    outcome_gain: Estimate
+    added_cost: Estimate
+    net_benefit_gain: Estimate
+
+
+@dataclass(frozen=True)
+class Economics:
+    """Costs, harms included, against outcomes, for the policies that the records can speak for.
+
+    `strategies` are in order of cost. `plane` holds draws of the plan's (outcome gain, added cost) from
+    their sampling distribution. At each of `worths`, `acceptability` is each policy's chance of being best
+    and `plan_beats_usual` the plan's chance of beating usual care.
+    """
+
+    strategies: tuple[Strategy, ...]
+    left_out: tuple[str, ...]
+    plane: tuple[tuple[float, float], ...]
+    worths: tuple[float, ...]
+    acceptability: dict[str, tuple[float, ...]]
+    plan_beats_usual: tuple[float, ...]
+    across_worth: tuple[AtWorth, ...]
+
+
+@dataclass(frozen=True)
+class PolicyCell:
+    """The share of each action among patients in care at a `visit` (0 is intake) in a `band` of severity."""
+
+    visit: int
+    band: int
+    patients: int
+    planned: tuple[float, ...]
+    usual: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class PolicyPicture:
+    """`bands` name ranges of the estimated score, from the best to the worst. Small cells are absent."""
+
+    actions: tuple[str, ...]
+    bands: tuple[str, ...]
+    cells: tuple[PolicyCell, ...]
+
+
+@dataclass(frozen=True)
+class Subgroup:
+    """The plan's gain among patients whose `feature` is `level`."""
+
+    feature: str
+    level: str
+    patients: int | None
+    outcome_gain: Estimate | None
+    net_benefit_gain: Estimate | None
+
+
+@dataclass(frozen=True)
+class ForecastSkill:
+    """Errors of the next-score forecast over `scores` held-out scores.
+
+    `rmse` is keyed by forecaster: "planner", then simple baselines. `coverage` is that of the planner's 90%
+    intervals, and `width` their mean width.
+    """
+
+    scores: int
+    rmse: dict[str, Estimate]
+    coverage: Estimate
+    width: float
+
+
+@dataclass(frozen=True, eq=False)
+class Forecasts:
+    """The rows of forecasts.csv. `patient` is a place in `Records.ids`; `time` is on the records' clock."""
+
+    patient: Annotated[Array, "score"]
+    time: Annotated[Array, "score"]
+    observed: Annotated[Array, "score"]
+    mean: Annotated[Array, "score"]
+    low: Annotated[Array, "score"]
+    high: Annotated[Array, "score"]
+
+
+@dataclass(frozen=True)
+class PlanEvidence:
+    """Everything but `ground_truth` is estimated from held-out records; that alone holds simulated figures.
+
+    `policies` has "planned", "usual", "always <action>", "random", and the paper's policies. `needed` says
+    what data would settle a verdict of `not shown`. `gain_with_usual_endings` is the net-benefit gain if
+    clinicians go on deciding when care ends, and None in a study with no stop action.
+    """
+
+    verdict: Literal["better", "worse", "not shown"]
+    reason: str
+    needed: str
+    estimator: str
+    method: str
+    patients: int
+    worth: float
+    currency: str
+    counted_visits: int
+    policies: dict[str, PolicyEvidence]
+    gain_with_usual_endings: Estimate | None
+    sensitivity: tuple[Sensitivity, ...]
+    economics: Economics
+    picture: PolicyPicture
+    subgroups: tuple[Subgroup, ...]
+    forecast: ForecastSkill
+    ground_truth: GroundTruth
+    findings: tuple[Finding, ...]
