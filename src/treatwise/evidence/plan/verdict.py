@@ -1,0 +1,98 @@
+"""The rule that turns the doubly robust estimates into `better`, `worse` or `not shown`."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from treatwise.estimate import Estimate
+from treatwise.evidence.plan.results import Overlap, Values
+
+FEWEST_EFFECTIVE = 50
+"""Below this effective sample size an interval's own width is too uncertain to conclude from."""
+MOST_UNSUPPORTED = 0.05
+"""The share of a policy's choices that may be ones that usual care almost never makes."""
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """A verdict, its reason and, if it is `not shown`, the data that would settle it."""
+
+    verdict: Literal["better", "worse", "not shown"]
+    reason: str
+    needed: str = ""
+
+
+def is_supported(overlap: Overlap) -> bool:
+    """Whether the records can speak for a policy."""
+    return overlap.effective_patients >= FEWEST_EFFECTIVE and overlap.unsupported <= MOST_UNSUPPORTED
+
+
+def judge(
+    values: Values, overlap: Overlap, without_stop: dict[str, Estimate], patients: int, currency: str
+) -> Judgement:
+    """`better` needs support, a gain clear of zero, no harm shown, and no reliance on what follows a stop.
+
+    `without_stop` holds the gain under other views of ending care, keyed by a clause that describes each.
+    """
+    gain = values.net_benefit_gain
+    found = f"net benefit per patient changes by {gain:+,.0f} {currency}".rstrip()
+    if gain.low == gain.high == 0:
+        return Judgement(
+            "not shown",
+            "The plan leaves every recorded decision to usual care: the data support no change.",
+            "More patients, or more variety in the treatments given to like patients.",
+        )
+    if not is_supported(overlap):
+        return _unsupported(overlap)
+    if gain.high < 0:
+        return Judgement("worse", f"On held-out patients the plan does worse than usual care: {found}.")
+    if gain.low <= 0:
+        reason = f"On held-out patients {found}, which cannot be told from no change."
+        return Judgement("not shown", reason, _patients_needed(gain, patients))
+    for name, change in (("outcome", values.outcome_gain), ("retention", values.retention_gain)):
+        if change.high < 0:
+            return Judgement(
+                "not shown",
+                f"On held-out patients {found}, but {name} is worse than under usual care: {change:+.2g}.",
+                "No more data: the plan saves money at patients' expense. Check the worth of a point, and "
+                "the value put on dropping out.",
+            )
+    for clause, other in without_stop.items():
+        if other.low <= 0:
+            return Judgement(
+                "not shown",
+                f"On held-out patients {found}, but that rests on what is assumed to follow the end of "
+                f"care: {clause}, the change is {other:+,.0f}.",
+                "Scores from patients after their care has ended, or a trial of ending it earlier.",
+            )
+    reason = f"On held-out patients the plan beats usual care: {found}"
+    return Judgement("better", f"{reason}, and neither outcome nor retention is shown to be worse.")
+
+
+def _unsupported(overlap: Overlap) -> Judgement:
+    if overlap.unsupported > MOST_UNSUPPORTED:
+        return Judgement(
+            "not shown",
+            f"{overlap.unsupported:.0%} of the plan's choices are treatments that such patients almost "
+            "never had, so the records cannot say what would follow.",
+            "Records, best from a trial, of such patients given those treatments.",
+        )
+    return Judgement(
+        "not shown",
+        f"Too few recorded courses resemble the plan's: in effect, fewer than {FEWEST_EFFECTIVE} patients'.",
+        "More patients, or more who were treated as the plan would treat them.",
+    )
+
+
+def _patients_needed(gain: Estimate, patients: int) -> str:
+    """The size at which the estimated gain would be shown four times in five."""
+    times = (2.8 / 1.96 * (gain.high - gain.estimate) / gain.estimate) ** 2 if gain.estimate > 0 else None
+    if times is None or times > 100:
+        return (
+            "More of the same records are unlikely to show a gain. A trial of the plan against usual care, "
+            "or facts that tell who responds to which treatment, would settle it."
+        )
+    needed = float(f"{times * patients:.2g}")
+    return (
+        f"If the gain is as large as estimated, records of about {needed:,.0f} patients would show it four "
+        "times in five."
+    )
