@@ -1,0 +1,1 @@
+"""How well held-out decisions were predicted: metrics, intervals, calibration and subgroups."""

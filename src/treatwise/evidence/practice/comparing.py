@@ -1,0 +1,88 @@
+"""Models side by side on one set of decisions, with intervals and paired differences."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.evidence.practice.metrics import LOWER_IS_BETTER, Measure, row_measures, separable
+from treatwise.evidence.practice.resampling import Draws, Resampler, interval
+from treatwise.evidence.practice.results import Comparison, Scores
+from treatwise.parallel import run_all
+from treatwise.practice.decisions import Decisions
+
+_BOUNDS: dict[Measure, tuple[float, float]] = {"coverage_error": (1, np.inf), "brier": (0, np.inf)}
+
+
+@dataclass(frozen=True, eq=False)
+class Contest:
+    """Several models' predictions of the same decisions, judged on `labels`.
+
+    A label enters AUROC and AUPRC only if it has `fewest_positives` among these decisions.
+    """
+
+    decisions: Decisions
+    probabilities: Mapping[str, Annotated[Array, "decision label"]]
+    resampler: Resampler
+    labels: Array
+    fewest_positives: int
+
+    def among(self, rows: Array, models: Iterable[str]) -> "Contest":
+        probabilities = {model: self.probabilities[model][rows] for model in models}
+        parts = (self.decisions.take(rows), probabilities, self.resampler.take(rows))
+        return Contest(*parts, self.labels, self.fewest_positives)
+
+    @cached_property
+    def ranked_labels(self) -> Array:
+        return self.labels[separable(self.decisions, self.fewest_positives)[self.labels]]
+
+    @cached_property
+    def areas(self) -> dict[str, Annotated[Array, "ranked_label 2 1+resample"]]:
+        """Each model's AUROC and AUPRC for each of `ranked_labels`."""
+
+        def of_label(label: int) -> list[Array]:
+            known = self.decisions.known[:, label]
+            resampler, chosen = self.resampler.take(known), self.decisions.chosen[known, label]
+            return [resampler.areas(each[known, label], chosen) for each in self.probabilities.values()]
+
+        by_label = run_all(of_label, self.ranked_labels)
+        return {
+            model: np.array([each[place] for each in by_label])
+            for place, model in enumerate(self.probabilities)
+        }
+
+    def compare(self, main: str) -> Comparison:
+        draws = {model: self._draws(model) for model in self.probabilities}
+        scores = {
+            model: {
+                measure: interval(each, *_BOUNDS.get(measure, (0, 1))) for measure, each in measures.items()
+            }
+            for model, measures in draws.items()
+        }
+        gains = {model: _gains(draws[main], draws[model]) for model in draws if model != main}
+        patients = count_patients(self.decisions.patient)
+        return Comparison(len(self.decisions), patients, len(self.ranked_labels), scores, gains)
+
+    def _draws(self, model: str) -> dict[Measure, Draws]:
+        draws: dict[Measure, Draws] = {}
+        if len(self.ranked_labels):
+            draws["auroc"], draws["auprc"] = self.areas[model].mean(axis=0)
+        for measure, values in row_measures(self.decisions, self.probabilities[model], self.labels).items():
+            if not np.isnan(values).all():
+                draws[measure] = self.resampler.mean(values)
+        return draws
+
+
+def count_patients(patient: Annotated[Array, "decision"]) -> int:
+    """How many patients some decisions, in order of patient, belong to."""
+    return int(np.count_nonzero(np.diff(patient, prepend=-1)))
+
+
+def _gains(ours: dict[Measure, Draws], theirs: dict[Measure, Draws]) -> Scores:
+    return {
+        measure: interval(theirs[measure] - draws if measure in LOWER_IS_BETTER else draws - theirs[measure])
+        for measure, draws in ours.items()
+    }

@@ -1,0 +1,80 @@
+"""Intervals from resampling patients: every figure is computed once, then again under random weights.
+
+The weights are the Bayesian bootstrap's (exponential, one per patient), so no resample loses a label's
+last positive. All figures share the same weights, which makes every difference between models paired.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.estimate import Estimate
+from treatwise.evidence.practice.metrics import areas_under, climb, label_areas
+
+RESAMPLES = 500
+_MOST_UNITS = 2000
+_MOST_THRESHOLDS = 64
+_Z = 1.96
+
+Draws = Annotated[Array, "1+resample"]
+"""A figure, followed by its resampled values, centred on it. Sums and differences of draws are draws."""
+
+
+@dataclass(frozen=True, eq=False)
+class Resampler:
+    """A decision's weight is that of its `unit`: its patient or, in a large cohort, a batch of patients."""
+
+    unit: Annotated[Array, "decision"]
+    weights: Annotated[Array, "unit resample"]
+
+    def take(self, rows: Array) -> "Resampler":
+        return replace(self, unit=self.unit[rows])
+
+    def mean(self, values: Annotated[Array, "decision"], counts: Array | None = None) -> Draws:
+        """The mean of the values that are not NaN or, given `counts`, the ratio of the two sums."""
+        counts = ~np.isnan(values) if counts is None else counts
+        sums = np.stack(
+            [np.bincount(self.unit, each, len(self.weights)) for each in (np.nan_to_num(values), counts)]
+        )
+        total, count = sums.astype(np.float32) @ self.weights
+        return _centred(sums[0].sum() / sums[1].sum(), total / count)
+
+    def share(self, hits: Array, counts: Array | None = None) -> Estimate:
+        """A proportion. Its interval is never narrower than Wilson's, which has width at 0 and at 1."""
+        resampled = interval(self.mean(hits.astype(float), counts), 0, 1)
+        share, trials = resampled.estimate, len(hits) if counts is None else counts.sum()
+        spread = _Z * np.sqrt(share * (1 - share) * trials + _Z**2 / 4)
+        low, high = (share * trials + _Z**2 / 2 + np.array([-spread, spread])) / (trials + _Z**2)
+        return Estimate(
+            share, max(0.0, min(resampled.low, float(low))), min(1.0, max(resampled.high, float(high)))
+        )
+
+    def areas(self, probability: Array, chosen: Array) -> Annotated[Array, "2 1+resample"]:
+        """One label's AUROC and AUPRC. The ranking is sorted once, and only its weights change."""
+        from scipy.sparse import coo_array
+
+        ladder = climb(probability, chosen, _MOST_THRESHOLDS)
+        cells = (np.ones(len(chosen), np.float32), (ladder.rung, self.unit))
+        counts = coo_array(cells, shape=(ladder.rungs, len(self.weights))).tocsr() @ self.weights
+        return np.stack([*map(_centred, label_areas(probability, chosen), areas_under(counts))])
+
+
+def resampler_for(patient: Annotated[Array, "decision"], seed: int) -> Resampler:
+    rng = np.random.default_rng(seed)
+    patients, place = np.unique(patient, return_inverse=True)
+    units = min(len(patients), _MOST_UNITS)
+    weights = rng.standard_exponential((units, RESAMPLES)).astype(np.float32)
+    return Resampler((rng.permutation(len(patients)) % units)[place].astype(np.int32), weights)
+
+
+def interval(draws: Draws, lowest: float = -np.inf, highest: float = np.inf) -> Estimate:
+    """The figure with the middle 95% of its resampled values, kept within what the figure can be."""
+    low, high = np.quantile(draws[1:], [0.025, 0.975]).clip(lowest, highest)
+    return Estimate(float(draws[0]), float(min(low, draws[0])), float(max(high, draws[0])))
+
+
+def _centred(figure: float, resampled: Array) -> Draws:
+    # Resampling biases average precision, and a mean over labels sheds the noise but keeps the bias.
+    return np.append(figure, resampled - resampled.mean(dtype=float) + figure)

@@ -1,0 +1,158 @@
+"""From held-out predictions to everything that the report says about the practice model."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.errors import TreatwiseError
+from treatwise.evidence.disclosure import is_small
+from treatwise.evidence.held_out import HeldOut
+from treatwise.evidence.practice.calibration import calibration
+from treatwise.evidence.practice.comparing import Contest, count_patients
+from treatwise.evidence.practice.doubts import doubts, left_out
+from treatwise.evidence.practice.labels import label_scores
+from treatwise.evidence.practice.metrics import FEWEST_POSITIVES, scored_labels, separable
+from treatwise.evidence.practice.resampling import interval, resampler_for
+from treatwise.evidence.practice.results import (
+    BASELINES,
+    Comparison,
+    PracticeEvidence,
+    SetScores,
+    SubgroupScores,
+)
+from treatwise.evidence.subgroups import Subgroup, find_subgroups
+from treatwise.findings import SMALLEST_GROUP, Finding
+from treatwise.records.records import Records
+from treatwise.study import Study
+
+_ROUNDING = 1e-4
+
+
+def score_practice(held_out: HeldOut, records: Records, study: Study, seed: int = 0) -> PracticeEvidence:
+    """Score every model on the pooled held-out decisions, whose `patient` is a place in `records`."""
+    _check_probabilities(held_out)
+    decisions, main = held_out.decisions, held_out.main
+    patients = count_patients(decisions.patient)
+    evidence = PracticeEvidence(held_out.split_kind, held_out.split_description, main, None, None)
+    if patients < SMALLEST_GROUP:
+        message = f"Fewer than {SMALLEST_GROUP} patients had a held-out decision, so no score is published."
+        return replace(evidence, findings=(*held_out.findings, Finding("too_few_patients", message)))
+
+    labels = scored_labels(decisions)
+    fewest = FEWEST_POSITIVES if separable(decisions, FEWEST_POSITIVES)[labels].any() else 1
+    contest = Contest(
+        decisions, held_out.probabilities, resampler_for(decisions.patient, seed), labels, fewest
+    )
+    overall = contest.compare(main)
+    scored = np.bincount(decisions.patient, minlength=len(records)) > 0
+    evidence = replace(
+        evidence, overall=overall, rival=_strongest_baseline(overall), never_treated=_never_treated(records)
+    )
+    evidence = _with_labels(evidence, contest, held_out)
+    evidence = _with_slices(evidence, contest, held_out, find_subgroups(study, records, scored))
+    if is_small(len(records) - patients) or evidence.never_treated is None:
+        evidence = _without_patient_counts(evidence)
+    return replace(evidence, findings=(*held_out.findings, *left_out(contest), *doubts(evidence, patients)))
+
+
+def _check_probabilities(held_out: HeldOut) -> None:
+    for model, values in held_out.probabilities.items():
+        if not ((values >= -_ROUNDING) & (values <= 1 + _ROUNDING)).all():
+            raise TreatwiseError(f"The model '{model}' gave probabilities that are NaN or outside 0 to 1.")
+
+
+def _strongest_baseline(overall: Comparison) -> str | None:
+    def shortfall(model: str) -> float:
+        gains = overall.gains[model]
+        return gains.get("auprc", gains["brier"]).estimate
+
+    return min((model for model in overall.gains if model in BASELINES), key=shortfall, default=None)
+
+
+def _never_treated(records: Records) -> float | None:
+    therapy = np.array([code.role == "therapy" for code in records.codes])
+    treating = therapy if therapy.any() else np.array([code.role == "plan" for code in records.codes])
+    never = len(records) - count_patients(records.events.patient[treating[records.events.code]])
+    return None if is_small(never) else never / len(records)
+
+
+def _with_labels(evidence: PracticeEvidence, contest: Contest, held_out: HeldOut) -> PracticeEvidence:
+    """Add what concerns labels one by one or level by level: clusters, calibration and conformal sets."""
+    decisions, main = contest.decisions, evidence.main
+    is_cluster = decisions.hierarchy.is_cluster
+    curve = calibration(decisions, held_out.probabilities[main], contest.labels, contest.resampler)
+    listed = label_scores(contest, main, evidence.rival)
+    if is_cluster.sum() > 1:
+        covered, size = _covered(held_out), contest.resampler.mean(held_out.sets.sum(axis=1))
+        sets = SetScores(
+            held_out.coverage, contest.resampler.share(covered), interval(size), int(is_cluster.sum())
+        )
+        evidence = replace(evidence, sets=sets)
+    if is_cluster[contest.labels].all():
+        return replace(evidence, labels=listed, cluster_calibration=curve)
+    evidence = replace(evidence, labels=listed, feature_calibration=curve)
+    if is_cluster.sum() == 1:
+        return evidence
+    clusters = replace(contest, labels=np.flatnonzero(is_cluster))
+    return replace(
+        evidence,
+        clusters=clusters.compare(main),
+        labels=label_scores(clusters, main, evidence.rival) + listed,
+        cluster_calibration=calibration(
+            decisions, held_out.probabilities[main], clusters.labels, contest.resampler
+        ),
+    )
+
+
+def _covered(held_out: HeldOut) -> Array:
+    started = held_out.decisions.chosen[:, held_out.decisions.hierarchy.is_cluster]
+    return np.asarray((held_out.sets | ~started).all(axis=1))
+
+
+def _with_slices(
+    evidence: PracticeEvidence, contest: Contest, held_out: HeldOut, subgroups: Iterable[Subgroup]
+) -> PracticeEvidence:
+    """Add first decisions, changes of therapy and subgroups."""
+    decisions, main = contest.decisions, evidence.main
+    usual = [model for model in contest.probabilities if model == main or model in BASELINES]
+    pair = [model for model in usual if model in (main, evidence.rival)]
+    covered = _covered(held_out)
+
+    def of_subgroup(group: Subgroup) -> SubgroupScores:
+        rows = group.members[decisions.patient]
+        part = contest.among(rows, pair)
+        coverage = part.resampler.share(covered[rows]) if evidence.sets else None
+        return SubgroupScores(group.variable, group.level, part.compare(main), coverage)
+
+    first, change = decisions.first, decisions.change
+    sizes = [count_patients(decisions.patient[rows]) for rows in (first, change, ~first & ~change)]
+    slices = [
+        contest.among(rows, usual).compare(main) if size >= SMALLEST_GROUP else None
+        for rows, size in zip((first, change), sizes, strict=False)
+    ]
+    # Beside the overall figures, these would give away the decisions that are in neither.
+    if any(map(is_small, sizes)):
+        slices = [each and replace(each, decisions=None, patients=None) for each in slices]
+    by_subgroup = tuple(map(of_subgroup, subgroups))
+    return replace(evidence, first_decisions=slices[0], changes=slices[1], subgroups=by_subgroup)
+
+
+def _without_patient_counts(evidence: PracticeEvidence) -> PracticeEvidence:
+    """Withhold every count that adds up to the patients scored, when few of the cohort are not among them."""
+
+    def blanked(comparison: Comparison | None) -> Comparison | None:
+        return comparison and replace(comparison, patients=None)
+
+    first = evidence.first_decisions
+    return replace(
+        evidence,
+        overall=blanked(evidence.overall),
+        clusters=blanked(evidence.clusters),
+        first_decisions=first and replace(first, decisions=None, patients=None),
+        changes=evidence.changes and replace(evidence.changes, decisions=None, patients=None),
+        subgroups=tuple(
+            replace(each, comparison=replace(each.comparison, patients=None)) for each in evidence.subgroups
+        ),
+    )
