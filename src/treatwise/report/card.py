@@ -1,0 +1,172 @@
+"""The model card, after TRIPOD+AI and CHEERS 2022. It claims no regulatory status."""
+
+from collections.abc import Sequence
+
+from markupsafe import Markup
+
+from treatwise.findings import SMALLEST_GROUP
+from treatwise.model.card import Card, Provenance, Validation, Verdict
+from treatwise.report.page import render
+from treatwise.report.wording import FEW, in_units, listed, model_name, money, sentence, spelled
+from treatwise.study import Study
+from treatwise.study.plan import Outcome, Plan
+
+Entries = dict[str, str | None]
+ModelCard = dict[str, Entries]
+"""Headings, and under each its terms and their text. None is printed as "not provided"."""
+
+_STALE = "Out of date: the model has been updated since. "
+
+
+def card_html(study: Study, card: Card) -> Markup:
+    """A fitted model's card as a fragment of HTML, for a page that includes `card_css`."""
+    return Markup(render("card.html", card=model_card(study, card.validation, card.verdict, card.provenance)))
+
+
+def card_css() -> str:
+    return render("card.css")
+
+
+def model_card(
+    study: Study, validation: Validation | None, verdict: Verdict | None, provenance: Provenance | None
+) -> ModelCard:
+    told = study.card
+    generated = "Generated, not real, patients. " * study.synthetic
+    card: ModelCard = {
+        "Purpose": {
+            "Intended use": told.intended_use,
+            "Intended users": told.users,
+            "What it answers": _answers(study),
+        },
+        "Data": {
+            "Population": told.population,
+            "Source": (generated + (told.data_source or "")).strip() or None,
+            "Inputs": "\n".join(filter(None, (told.inputs, *_inputs(study)))),
+        },
+        "Development": _development(study, provenance),
+        "Validation": _validation(validation, verdict),
+    }
+    if study.outcome and study.plan:
+        card["Economics"] = _economics(study.outcome, study.plan, told.price_year)
+    card["Limits"] = {
+        "Stated by the authors": told.limits,
+        "Of the method": "\n".join(_limits(study)),
+        "Regulatory status": "None is claimed.",
+    }
+    card["Responsibility"] = {"Developer": told.developer, "Funding": told.funding, "Contact": told.contact}
+    return card
+
+
+def _answers(study: Study) -> str:
+    answers = []
+    if study.therapies:
+        answers.append("Practice: which therapy clinicians here usually choose, if one is started now.")
+    if study.plan:
+        answers.append(
+            "Plan: which treatment is expected to do the most good for its cost, looking visits ahead."
+        )
+    return "\n".join(answers)
+
+
+def _inputs(study: Study) -> list[str]:
+    def described(name: str, columns: Sequence[str]) -> str:
+        return in_units(name, ", ".join(columns))
+
+    kinds = {
+        "Patient features": list(study.patients.features if study.patients else ()),
+        "Earlier events": [described(name, each.features) for name, each in study.events.items()],
+        "Earlier therapies": [described(name, list(each.columns)) for name, each in study.therapies.items()],
+        "Scores and treatments so far": [study.outcome.value] if study.outcome else [],
+    }
+    return [f"{kind}: {', '.join(names)}." for kind, names in kinds.items() if names]
+
+
+def _development(study: Study, provenance: Provenance | None) -> Entries:
+    entries: Entries = {}
+    if study.therapies:
+        entries["Practice model"] = (
+            f"{model_name(study.practice.model)}, from what was known before each decision."
+        )
+    if study.plan:
+        entries["Planner"] = (
+            "Bennett and Doub's planner, with discrete states of change."
+            if study.plan.model == "paper"
+            else "A personal forecast of the score, which departs from usual care only where the data "
+            "support it."
+        )
+    if provenance:
+        enough = provenance.patients >= SMALLEST_GROUP
+        size = (
+            f"{provenance.patients:,} patients, {provenance.decisions:,} decisions"
+            if enough
+            else f"{FEW} patients"
+        )
+        entries["Learned from"] = sentence(size)
+        entries["Made"] = (
+            f"{provenance.fitted}, by treatwise {provenance.treatwise} with seed {provenance.seed}."
+        )
+        entries["Digest of the records"] = provenance.data
+        if provenance.updates:
+            entries["Updates"] = "\n".join(provenance.updates)
+    return entries
+
+
+def _validation(validation: Validation | None, verdict: Verdict | None) -> Entries:
+    entries: Entries = {"Method": _STALE * validation.stale + validation.method if validation else None}
+    if verdict:
+        entries["Verdict on the plan"] = (
+            f"{_STALE * verdict.stale}{sentence(verdict.verdict)} {sentence(verdict.reason)}"
+        )
+    if validation is None:
+        return entries
+    figures: dict[str, list[str]] = {}
+    for each in validation.performance:
+        figures.setdefault(each.subgroup, []).append(f"{each.measure} {spelled(each.value)}")
+    entries["Conclusions"] = "\n".join(validation.conclusions)
+    entries["Performance, with 95% intervals"] = "\n".join(figures.pop("", ["Too few patients to publish."]))
+    if figures:
+        entries["By subgroup"] = "\n".join(f"{name}: {'; '.join(each)}" for name, each in figures.items())
+    return entries
+
+
+def _economics(outcome: Outcome, plan: Plan, price_year: int | None) -> Entries:
+    low, high = outcome.range
+    counted = "every visit after intake" if plan.counted == "throughout" else "the last visit"
+    costs = [
+        in_units(
+            name,
+            "averaged from the records"
+            if action.cost is None and not action.stop
+            else money(action.cost or 0, plan.currency),
+        )
+        for name, action in plan.actions.items()
+    ]
+    year = plan.price_year or price_year
+    return {
+        "Outcome": f"{outcome.value}, from {low:g} to {high:g}; {outcome.better} is better.",
+        "Worth of a point": f"{money(plan.worth, plan.currency)}, counted at {counted}.",
+        "Actions and their costs": f"{listed(costs)}.",
+        "Comparators": "Usual care; always the same action; a random policy; Bennett and Doub's policies.",
+        "Horizon": f"{plan.visits} visits, intake included.",
+        "Discounting": f"{100 * plan.discount:g}% a visit." if plan.discount else "None.",
+        "Currency": plan.currency or None,
+        "Price year": str(year) if year else None,
+    }
+
+
+def _limits(study: Study) -> list[str]:
+    limits = [
+        "It supports a clinician's judgement and does not replace it. It may not hold at other sites or "
+        "times."
+    ]
+    if study.therapies:
+        limits.append("What is usual is not a claim about what works, and it repeats any bias in past care.")
+    if study.plan:
+        limits.append(
+            "The plan's effects are learned from records, and fail if unrecorded facts guided treatment."
+        )
+        if study.plan.stop is not None:
+            limits.append(
+                f"Once care ends, the score is assumed to change by {study.plan.after_stop:g} a visit."
+            )
+    return limits

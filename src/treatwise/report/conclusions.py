@@ -1,0 +1,142 @@
+"""The opening of the report, in plain words that claim no more than the intervals carry."""
+
+from typing import Literal
+
+from treatwise.evidence.plan.results import PlanEvidence
+from treatwise.evidence.practice.results import BASELINES, Comparison, PracticeEvidence, Scores
+from treatwise.report.document import Answer, KeyFigure
+from treatwise.report.wording import FEW, listed, model_name, money, sentence, spelled
+
+_PRACTICE = "What do clinicians here usually choose?"
+_PLAN_HEADLINES = {
+    "better": "The plan is estimated to give a higher net benefit than usual care.",
+    "worse": "The plan is estimated to do worse than usual care.",
+    "not shown": "These records do not show that the plan beats usual care.",
+}
+_RIVALS = {
+    "most-popular": "always naming the most popular therapies",
+    "repeat-last": "repeating the last therapy",
+    "logistic": "logistic regression",
+}
+
+
+def plan_answer(plan: PlanEvidence) -> Answer:
+    planned, visits = plan.policies["planned"], plan.counted_visits
+    per_visit = spelled(planned.outcome_gain.estimate / visits, "+.2f")
+    points = f"points over {visits} visits ({per_visit} a visit)" if visits > 1 else "points"
+    each = f"{plan.currency} a patient".strip()
+    figures = (
+        KeyFigure("Net benefit gain", planned.net_benefit_gain, "+", each),
+        KeyFigure("Outcome gain", planned.outcome_gain, "+", points),
+        KeyFigure("Added cost", planned.added_cost, "+", each),
+        KeyFigure("Retention gain", planned.retention_gain, "+.1%", "of all patients"),
+    )
+    sentences = (
+        *(sentence(text) for text in (plan.reason, plan.needed) if text),
+        f"Net benefit values a point of improvement at {money(plan.worth, plan.currency)} and takes off "
+        "costs. These are estimates from records, not from a trial of the plan. They hold only if the "
+        "records capture why each treatment was chosen.",
+    )
+    question = "Would patients do better under the plan than under usual care?"
+    return Answer(question, plan.verdict, _PLAN_HEADLINES[plan.verdict], sentences, figures)
+
+
+def practice_answer(practice: PracticeEvidence) -> Answer:
+    if practice.overall is None:
+        reason = f"The held-out decisions come from {FEW} patients, too few to describe."
+        return Answer(_PRACTICE, "not shown", "There are too few patients to judge the model.", (reason,))
+    standing, headline = _standing(practice.overall)
+    sentences = (_accuracy(practice, practice.overall), _changes(practice), _scope(practice))
+    figures = _figures(practice, practice.overall)
+    return Answer(_PRACTICE, standing, headline, tuple(filter(None, sentences)), figures)
+
+
+def _beats(gains: Scores) -> bool:
+    """Ranking alone is not enough: pooled folds make a constant baseline rank below chance."""
+    return all(gains[measure].low > 0 for measure in gains if measure in ("auprc", "brier"))
+
+
+def _loses(gains: Scores) -> bool:
+    return all(gains[measure].high < 0 for measure in gains if measure in ("auprc", "brier"))
+
+
+def _standing(overall: Comparison) -> tuple[Literal["better", "worse", "not shown"], str]:
+    gains = {_RIVALS[model]: overall.gains[model] for model in BASELINES if model in overall.gains}
+    if ahead := [name for name, each in gains.items() if _loses(each)]:
+        return "worse", f"The model predicts their choices less well than {listed(ahead)}."
+    level = [name for name, each in gains.items() if not _beats(each)]
+    if len(level) == len(gains):
+        return "not shown", "The model is not shown to predict their choices better than simple rules do."
+    if level:
+        return (
+            "not shown",
+            f"The model is not shown to predict their choices better than {' or '.join(level)}.",
+        )
+    return "better", "The model predicts their choices better than each simple baseline."
+
+
+def _accuracy(practice: PracticeEvidence, overall: Comparison) -> str:
+    comparison, what = (practice.clusters, "kind of therapy") if practice.clusters else (overall, "option")
+    if (top := comparison.scores[practice.main].get("top_choice")) is None:
+        return ""
+    text = (
+        f"In {overall.decisions:,} held-out decisions, the {what} that it ranked first was chosen "
+        f"{top.estimate:.0%} of the time"
+    )
+    others = {
+        model: comparison.scores[model]["top_choice"].estimate
+        for model in BASELINES
+        if model in comparison.scores
+    }
+    if not others:
+        return f"{text}."
+    best = max(others, key=lambda model: others[model])
+    return f"{text}, against {others[best]:.0%} for {_RIVALS[best]}."
+
+
+def _changes(practice: PracticeEvidence) -> str:
+    slices = {"first decisions": practice.first_decisions, "changes of therapy": practice.changes}
+    if (
+        practice.overall is None
+        or practice.rival is None
+        or not _beats(practice.overall.gains[practice.rival])
+    ):
+        return ""
+    unproven = [name for name, each in slices.items() if each and not _beats(each.gains[practice.rival])]
+    return (
+        f"Its lead over {_RIVALS[practice.rival]} is not shown for {' or for '.join(unproven)}."
+        if unproven
+        else ""
+    )
+
+
+def _scope(practice: PracticeEvidence) -> str:
+    share = practice.never_treated
+    if share is None:
+        never = f"{FEW} patients never had one"
+    else:
+        never = (
+            f"{share:.{0 if share >= 0.01 else 1}%} of patients never had one"
+            if share
+            else "every patient had one"
+        )
+    return (
+        f"It says what is usual if a therapy is started now ({never}). What is usual is not a claim about "
+        "what works."
+    )
+
+
+def _figures(practice: PracticeEvidence, overall: Comparison) -> tuple[KeyFigure, ...]:
+    scores, figures = overall.scores[practice.main], []
+    if "auprc" in scores:
+        figures.append(
+            KeyFigure("AUPRC", scores["auprc"], ".3f", f"mean of {overall.labels} labels; 1 is perfect")
+        )
+        if practice.rival:
+            gain, rival = overall.gains[practice.rival]["auprc"], model_name(practice.rival).lower()
+            figures.append(KeyFigure("Gain in AUPRC", gain, "+.3f", f"over {rival}"))
+        figures.append(KeyFigure("AUROC", scores["auroc"], ".3f", "0.5 is chance"))
+    if sets := practice.sets:
+        note = f"aiming at {sets.target:.0%}, with {sets.size.estimate:.1f} of {sets.clusters} clusters"
+        figures.append(KeyFigure("Shortlist right", sets.coverage, ".1%", note))
+    return tuple(figures)

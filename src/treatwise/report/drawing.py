@@ -1,0 +1,116 @@
+"""The look that every chart shares, and its way onto the page."""
+
+import io
+import re
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from treatwise.report.document import Figure
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure as Canvas
+
+INK, MUTED, FAINT = "#1c2430", "#5a6472", "#d9dde3"
+COLOURS = ("#0b5a9c", "#d55e00", "#56b4e9", "#edb73e", "#00795b", "#cc79a7", "#1c2430")
+"""After Okabe and Ito, alternating in lightness. No chart relies on colour alone."""
+
+_MARKERS = "os^Dv<>PX"
+_DASHES = ("-", "--", "-.", ":")
+_WIDTH = 8.6
+_LONGEST_NAME = 44
+_STYLE = {
+    "svg.fonttype": "none",
+    "text.parse_math": False,
+    "font.size": 9.5,
+    "text.color": INK,
+    "axes.edgecolor": MUTED,
+    "axes.linewidth": 0.7,
+    "axes.labelcolor": INK,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 10,
+    "axes.titleweight": "bold",
+    "axes.titlelocation": "left",
+    "axes.formatter.useoffset": False,
+    "axes.formatter.limits": (-5, 9),
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
+    "xtick.labelsize": 9,
+    "ytick.labelsize": 9,
+    "lines.linewidth": 1.5,
+    "lines.markersize": 4.5,
+    "legend.frameon": False,
+    "legend.fontsize": 9,
+    "hatch.linewidth": 0.8,
+}
+
+
+def as_svg(figure: Figure) -> str:
+    """The chart as an element for an HTML page, whose text is text and is set in the page's font."""
+    from matplotlib import style
+    from matplotlib.figure import Figure as Canvas
+
+    drawn = io.StringIO()
+    with style.context(["default", {**_STYLE, "svg.hashsalt": figure.title}]), warnings.catch_warnings():
+        # The browser sets the text, so it does not matter that Matplotlib's own font lacks a script.
+        warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
+        canvas = Canvas(figsize=(_WIDTH, figure.height), layout="constrained")
+        figure.draw(canvas)
+        canvas.savefig(
+            drawn,
+            format="svg",
+            transparent=True,
+            metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")),
+        )
+    body = drawn.getvalue().partition("<svg ")[2].partition(">")[2]
+    return f'<svg viewBox="0 0 {_WIDTH * 72:g} {figure.height * 72:g}">' + re.sub(
+        r'<g id="[^"]*"', "<g", body
+    )
+
+
+def line_style(place: int) -> dict[str, Any]:
+    """Series differ in colour, marker and dashes at once."""
+    options = {"color": COLOURS, "marker": _MARKERS, "linestyle": _DASHES}
+    return {name: values[place % len(values)] for name, values in options.items()}
+
+
+def panels(canvas: "Canvas", count: int, across: int = 2) -> list["Axes"]:
+    across = min(count, across)
+    return [canvas.add_subplot(-(-count // across), across, place + 1) for place in range(count)]
+
+
+def legend(canvas: "Canvas", handles: Sequence[Any], names: Sequence[str]) -> None:
+    names = [shortened(name) for name in names]
+    across = max(1, 112 // (max(map(len, names)) + 9))
+    canvas.legend(handles, names, loc="outside lower center", ncols=across, handlelength=2.4)
+
+
+def legend_height(names: Sequence[str]) -> float:
+    """The inches that `legend` takes."""
+    across = max(1, 112 // (max((len(shortened(name)) for name in names), default=0) + 9))
+    return 0.15 + 0.2 * -(-len(names) // across)
+
+
+def shortened(name: str) -> str:
+    name = " ".join(name.split())
+    return name if len(name) <= _LONGEST_NAME else f"{name[:24]}…{name[-19:]}"
+
+
+def label_axes(axes: "Axes", x: str, y: str, title: str = "") -> None:
+    axes.set(xlabel=x, ylabel=y, title=title)
+    axes.locator_params(nbins=5)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(lambda value, _: f"{round(value, 9):z,.10g}".replace("-", "−"))
+
+
+def as_percent(*axes: Any) -> None:
+    for axis in axes:
+        axis.set_major_formatter(lambda value, _: f"{round(100 * value, 6):zg}%".replace("-", "−"))
+
+
+def zero_lines(axes: "Axes", vertical: bool = False) -> None:
+    axes.axhline(0, color=MUTED, linewidth=0.7, zorder=1)
+    if vertical:
+        axes.axvline(0, color=MUTED, linewidth=0.7, zorder=1)

@@ -1,0 +1,184 @@
+"""An evaluation of a study: its evidence, and the report and files that are made from it."""
+
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from treatwise.evidence.held_out import HeldOut
+from treatwise.evidence.plan.results import Forecasts, PlanEvidence
+from treatwise.evidence.practice.results import PracticeEvidence
+from treatwise.findings import Finding
+from treatwise.model.card import Provenance, Validation
+from treatwise.records.records import Records
+from treatwise.report.account import Account, account_blocks, account_for, findings_table
+from treatwise.report.card import ModelCard, model_card
+from treatwise.report.conclusions import plan_answer, practice_answer
+from treatwise.report.document import Answer, Block, KeyFigure, Section, Text
+from treatwise.report.files import Writer, as_json, write_folder
+from treatwise.report.page import notebook_frame, report_page
+from treatwise.report.plan_blocks import economics_blocks, plan_blocks, plan_subgroups
+from treatwise.report.policy_picture import policy_blocks
+from treatwise.report.practice_blocks import practice_blocks, practice_subgroups
+from treatwise.report.simulated_blocks import ground_truth_blocks
+from treatwise.report.spreadsheets import write_forecasts, write_predictions
+from treatwise.report.validation import summarise
+from treatwise.report.wording import FEW, spelled
+from treatwise.study import Study
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation:
+    """What held-out patients say about a study's practice model and plan. An absent half is None.
+
+    `held_out` and `forecasts` are patient rows, which reach predictions.csv and forecasts.csv alone.
+    """
+
+    study: Study
+    data: Account
+    practice: PracticeEvidence | None
+    plan: PlanEvidence | None
+    findings: tuple[Finding, ...]
+    provenance: Provenance | None
+    held_out: HeldOut | None
+    forecasts: Forecasts | None
+    _rows: dict[str, Writer] = field(default_factory=dict)
+
+    @property
+    def answers(self) -> tuple[Answer, ...]:
+        plan = (plan_answer(self.plan),) if self.plan else ()
+        return (*plan, practice_answer(self.practice)) if self.practice else plan
+
+    @property
+    def conclusions(self) -> tuple[str, ...]:
+        """The conclusion, in plain sentences."""
+        return tuple(text for answer in self.answers for text in (answer.headline, *answer.sentences))
+
+    @property
+    def validation(self) -> Validation:
+        """What a fitted model's card repeats of this evaluation."""
+        return summarise(self.practice, self.plan, self.answers)
+
+    @property
+    def card(self) -> ModelCard:
+        return model_card(self.study, self.validation, None, self.provenance)
+
+    def results(self) -> dict[str, Any]:
+        """Every figure in the report, as results.json holds it. The plan's are at the top level."""
+        plan = vars(self.plan) if self.plan else {"verdict": None, "policies": None}
+        study = {"name": self.study.name, "synthetic": self.study.synthetic}
+        opening = {
+            "treatwise": version("treatwise"),
+            "kind": "evaluation",
+            "study": study,
+            "conclusions": self.answers,
+        }
+        closing = {"findings": self.findings, "validation": self.validation, "provenance": self.provenance}
+        return as_json(
+            {**opening, "data": self.data, "practice": self.practice, **plan, **closing, "card": self.card}
+        )
+
+    def html(self) -> str:
+        """The report, as one page that needs no other file."""
+        return report_page(
+            "Evaluation",
+            self.study.name,
+            self.study.synthetic,
+            self._sections(),
+            self.findings,
+            answers=self.answers,
+            card=self.card,
+        )
+
+    def write(self, folder: Path | str) -> Path:
+        """Write the report and its files into `folder`, and return the path of report.html."""
+        return write_folder(Path(folder), self.html(), self.results(), self._sections(), self._rows)
+
+    def __repr__(self) -> str:
+        lines = [f"Evaluation of {self.study.name}{' (synthetic data)' * self.study.synthetic}"]
+        for answer in self.answers:
+            lines += ["", answer.question, f"  {answer.headline}"]
+            lines += [
+                f"    {each.label}: {spelled(each.value, each.spec)}; {each.note}" for each in answer.figures
+            ]
+            lines.append(textwrap.indent(textwrap.fill(" ".join(answer.sentences), 100), "  "))
+        if cautions := sum(finding.severity == "warning" for finding in self.findings):
+            lines += ["", f"The report lists {cautions} caution{'s' * (cautions > 1)}."]
+        # A plain hyphen, since not every terminal's encoding has a minus sign.
+        return "\n".join(lines).replace("−", "-")
+
+    def _repr_html_(self) -> str:
+        return notebook_frame(self.html())
+
+    def _sections(self) -> list[Section]:
+        practice, plan = self.practice, self.plan
+        parts: list[tuple[str, str, Any]] = [
+            (
+                "data",
+                "Data",
+                [*account_blocks(self.data, list(self._counts())), findings_table(self.findings)],
+            ),
+            ("practice", "Predicting usual practice", practice and practice_blocks(practice)),
+            ("plan", "Would the plan help?", plan and plan_blocks(plan)),
+            (
+                "policy",
+                "What the plan does",
+                plan and self.study.plan and policy_blocks(plan, self.study.plan.stop),
+            ),
+            ("economics", "Economics", plan and economics_blocks(plan)),
+            ("subgroups", "Subgroups", self._subgroups()),
+        ]
+        sections = [
+            Section(key, title, listed) for key, title, blocks in parts if (listed := list(blocks or ()))
+        ]
+        if plan:
+            blocks = list(ground_truth_blocks(plan.ground_truth))
+            sections.append(Section("simulator", "Checking the simulator", blocks, simulated=True))
+        return sections
+
+    def _counts(self) -> Iterator[KeyFigure]:
+        if self.practice and self.practice.overall:
+            yield KeyFigure("Decisions scored", self.practice.overall.decisions)
+            yield KeyFigure("Labels scored", self.practice.overall.labels)
+        if self.study.plan:
+            yield KeyFigure("Visits planned", self.study.plan.visits)
+
+    def _subgroups(self) -> Iterator[Block]:
+        practice, plan = self.practice, self.plan
+        if not ((practice and practice.subgroups) or (plan and plan.subgroups)):
+            yield Text(
+                "No feature divides these patients into groups large enough to report. Name some under "
+                "subgroups in the study's [patients]."
+            )
+            return
+        yield Text(
+            f"Groups of {FEW} patients are pooled as “all others”. Among many subgroups, some differ by "
+            "chance alone."
+        )
+        yield from plan_subgroups(plan) if plan else ()
+        yield from practice_subgroups(practice) if practice else ()
+
+
+def assemble(
+    study: Study,
+    records: Records,
+    practice: PracticeEvidence | None = None,
+    held_out: HeldOut | None = None,
+    plan: PlanEvidence | None = None,
+    forecasts: Forecasts | None = None,
+    provenance: Provenance | None = None,
+) -> Evaluation:
+    """Join what was found about `records`, whose ids and clock spell the patient rows."""
+    rows: dict[str, Writer] = {}
+    if held_out:
+        rows["predictions.csv"] = partial(write_predictions, held_out, records.ids, records.clock)
+    if forecasts:
+        rows["forecasts.csv"] = partial(write_forecasts, forecasts, records.ids, records.clock)
+    found = (finding for part in (plan, practice, records) if part is not None for finding in part.findings)
+    findings = tuple(dict.fromkeys(found))
+    return Evaluation(
+        study, account_for(records), practice, plan, findings, provenance, held_out, forecasts, rows
+    )

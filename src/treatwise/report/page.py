@@ -1,0 +1,94 @@
+"""HTML from the templates. Every value is escaped; only charts and the style sheets are trusted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from itertools import count
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from treatwise.estimate import Estimate
+from treatwise.findings import Finding
+from treatwise.report.document import Cell, Column, Section, Table
+from treatwise.report.drawing import as_svg
+from treatwise.report.wording import FEW, WITHHELD, fitted, numbers_in, spelled
+
+_MOST_CAUTIONS = 6
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How one column is set: the format of its numbers, and the ends of its forest plot's axis."""
+
+    place: int
+    column: Column
+    spec: str
+    numeric: bool
+    low: float
+    high: float
+
+    def at(self, value: float) -> str:
+        return f"{4 + 92 * (value - self.low) / (self.high - self.low or 1):.1f}%"
+
+
+def report_page(
+    kind: str,
+    name: str,
+    synthetic: bool,
+    sections: Sequence[Section],
+    findings: Sequence[Finding],
+    **opening: object,
+) -> str:
+    """A whole report: it opens with `answers` or a `preface` and `summary`, and may close with a `card`."""
+    cautions = [finding.message for finding in findings if finding.severity == "warning"]
+    if len(cautions) > _MOST_CAUTIONS:
+        cautions[_MOST_CAUTIONS:] = ["More are in the table of cautions and notes."]
+    parts = {"answers": (), "preface": "", "summary": (), "card": None, **opening}
+    facts = {"kind": kind, "name": name, "synthetic": synthetic, "version": version("treatwise")}
+    return render("report.html", sections=sections, cautions=cautions, **facts, **parts)
+
+
+def notebook_frame(page: str) -> str:
+    """A page inside a frame, so that its styles and a notebook's leave each other alone."""
+    frame = Markup(
+        '<iframe title="Report" sandbox srcdoc="{}" style="width:100%;height:46rem;border:0"></iframe>'
+    )
+    return str(frame.format(page.replace(' href="#', ' href="about:srcdoc#')))
+
+
+def render(template: str, **values: object) -> str:
+    return (
+        _templates().get_template(template).render(numbers={"Table": count(1), "Figure": count(1)}, **values)
+    )
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("treatwise.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"spelled": spelled, "layouts": _layouts, "next": next}
+    templates.filters["svg"] = lambda figure: Markup(as_svg(figure))
+    templates.tests["estimate"] = lambda cell: isinstance(cell, Estimate)
+    templates.globals |= {"fitted": fitted, "FEW": FEW}
+    return templates
+
+
+def _layouts(table: Table) -> list[Layout]:
+    """The columns to show, which are those with something in them."""
+    layouts = []
+    for place, column in list(enumerate(table.columns))[table.grouped :]:
+        cells: list[Cell] = [row[place] for row in table.rows]
+        numbers = [number for cell in cells for number in numbers_in(cell)]
+        if any(cell not in (None, "", WITHHELD) for cell in cells):
+            ends = [*numbers, column.mark or 0]
+            layouts.append(
+                Layout(place, column, fitted(column.spec, cells), bool(numbers), min(ends), max(ends))
+            )
+    return layouts

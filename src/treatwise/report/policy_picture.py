@@ -1,0 +1,90 @@
+"""The policy as a picture: what is chosen, by visit and severity, under the plan and under usual care."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.evidence.plan.results import PlanEvidence, PolicyPicture
+from treatwise.report.document import Block, Cell, Column, Figure, Table, Text
+from treatwise.report.drawing import COLOURS, FAINT, legend, legend_height, panels
+from treatwise.report.wording import FEW
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure as Canvas
+
+_HATCHES = ("", "////", "", "....", "\\\\\\\\", "xxxx", "----", "++", "oo")
+_CELL = 0.88
+_MOST_TICKS = 20
+
+
+def policy_blocks(plan: PlanEvidence, stop: int | None) -> Iterator[Block]:
+    """`stop` is the place of the action that ends care."""
+    picture = plan.picture
+    if not picture.cells:
+        yield Text(f"Every combination of visit and severity has {FEW} patients, so none is drawn.")
+        return
+    yield Text(
+        "For the held-out patients who were in care at each visit: what the plan would have chosen, given "
+        "their recorded history, and what usual care chose. It describes groups, and is no rule for one "
+        "patient."
+    )
+    rows: list[list[Cell]] = [
+        [cell.visit, picture.bands[cell.band], cell.patients, *shares]
+        for cell in picture.cells
+        for shares in zip(picture.actions, cell.planned, cell.usual, strict=True)
+    ]
+    columns = [
+        Column(name) for name in ("Visit", "Severity", "Patients", "Action", "Plan's share", "Usual share")
+    ]
+    note = (
+        "Each tile is divided by the share of patients given each action, from the bottom in the legend's "
+        f"order. Empty places have {FEW} patients."
+    )
+    height = 1.3 + 0.95 * len(picture.bands) + legend_height(picture.actions)
+    draw = partial(_draw, picture, stop)
+    yield Figure("Action by visit and severity", draw, height, note, Table("policy", "Policy", columns, rows))
+
+
+def _draw(picture: PolicyPicture, stop: int | None, canvas: "Canvas") -> None:
+    from matplotlib.patches import Patch
+
+    fills = [_fill(place, stop) for place in range(len(picture.actions))]
+    shares = {
+        "The plan": [cell.planned for cell in picture.cells],
+        "Usual care": [cell.usual for cell in picture.cells],
+    }
+    for axes, (title, each) in zip(panels(canvas, 2, across=1), shares.items(), strict=True):
+        _tile(axes, picture, np.array(each), fills)
+        axes.set(title=title, ylabel="Score, best to worst")
+    axes.set_xlabel("Visit (0 is intake)")
+    legend(canvas, [Patch(**fill) for fill in fills], picture.actions)
+
+
+def _fill(action: int, stop: int | None) -> dict[str, Any]:
+    if action == stop:
+        return {"facecolor": FAINT, "linewidth": 0}
+    colour, hatch = COLOURS[action % len(COLOURS)], _HATCHES[action % len(_HATCHES)]
+    return {"facecolor": colour, "hatch": hatch, "edgecolor": "#ffffff88", "linewidth": 0}
+
+
+def _tile(axes: "Axes", picture: PolicyPicture, shares: Array, fills: list[dict[str, Any]]) -> None:
+    from matplotlib.patches import PathPatch
+    from matplotlib.path import Path
+
+    visit, band = np.array([(cell.visit, cell.band) for cell in picture.cells]).T
+    left, right = visit - 0.47, visit + 0.47
+    tops = band[:, None] - _CELL / 2 + _CELL * shares.cumsum(axis=1)
+    for top, share, fill in zip(tops.T, shares.T, fills, strict=True):
+        bottom = top - _CELL * share
+        corners = np.array([(left, bottom), (right, bottom), (right, top), (left, top)]).transpose(2, 0, 1)
+        axes.add_artist(PathPatch(Path.make_compound_path_from_polys(corners[share > 0]), **fill))
+    visits = int(visit.max()) + 1
+    axes.set(xlim=(-0.5, visits - 0.5), ylim=(-0.5, len(picture.bands) - 0.5))
+    axes.set_xticks(range(0, visits, -(-visits // _MOST_TICKS)))
+    axes.set_yticks(range(len(picture.bands)), picture.bands)
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)

@@ -1,0 +1,144 @@
+"""Tables and charts of simulated patients. They belong only in sections that are marked as simulated."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from treatwise.estimate import Estimate
+from treatwise.evidence.plan import simulated
+from treatwise.evidence.plan.simulated import GroundTruth, PaperColumns, Simulated, Sweep, VisitCheck
+from treatwise.report.document import Block, Cell, Column, Figure, Table, Text
+from treatwise.report.drawing import INK, as_percent, label_axes, legend, legend_height, line_style, panels
+from treatwise.report.wording import capitalised, in_units
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure as Canvas
+
+_PAPER_COLUMNS = {
+    "cpuc": Column("Cost per unit change"),
+    "final_change": Column("Final change", ".2f"),
+    "final_change_sd": Column("SD of change", ".2f"),
+    "services": Column("Services", ".2f"),
+    "full_course": Column("Full course", ".0%"),
+}
+_COLUMNS = _PAPER_COLUMNS | {
+    "outcome": Column("Outcome"),
+    "cost": Column("Cost"),
+    "retention": Column("Retention", ".0%"),
+    "net_benefit": Column("Net benefit"),
+}
+_IN_MONEY = ("cpuc", "cost", "net_benefit")
+_GLOSSARY = "Change is from intake, and positive when better. Full course is the share given every service."
+
+
+def ground_truth_blocks(truth: GroundTruth) -> Iterator[Block]:
+    yield Text(
+        "The simulator is what treatwise simulate runs on. Here it is set beside the records, to show how "
+        "much it resembles them. No simulated figure enters the verdict."
+    )
+    yield Text(truth.conclusion)
+    names = ("Visit", "In care, observed", "In care, simulated", "Score, observed", "Score, simulated")
+    rows: list[list[Cell]] = [
+        [each.visit, each.observed_in_care, each.simulated_in_care, each.observed_score, each.simulated_score]
+        for each in truth.visits
+    ]
+    data = Table("usual-care", "Usual care", [*map(Column, names)], rows)
+    note = "Bars are 95% intervals of the observed mean."
+    yield Figure("Usual care, observed and simulated", partial(_draw_visits, truth.visits), 3.1, note, data)
+    replays = [
+        [capitalised(each.policy), name, *_cells(result, _PAPER_COLUMNS)]
+        for each in truth.replays
+        for name, result in (("On recorded outcomes", each.recorded), ("Simulated", each.simulated))
+    ]
+    columns = [Column("Policy"), Column("Outcomes"), *_PAPER_COLUMNS.values()]
+    note = f"After Tables 1 and 2 of Bennett and Doub. {_GLOSSARY}"
+    yield Table(
+        "replays", "The paper's policies, replayed and simulated", columns, replays, note, grouped=True
+    )
+
+
+def _cells(result: PaperColumns, columns: dict[str, Column]) -> list[Cell]:
+    return [getattr(result, field) for field in columns]
+
+
+def _draw_visits(checks: tuple[VisitCheck, ...], canvas: "Canvas") -> None:
+    visits = [each.visit for each in checks]
+    scores, in_care = panels(canvas, 2)
+    seen = {each.visit: each.observed_score for each in checks if each.observed_score}
+    scores.vlines(
+        list(seen),
+        [each.low for each in seen.values()],
+        [each.high for each in seen.values()],
+        color=INK,
+        linewidth=1,
+    )
+    observed = scores.plot(list(seen), [each.estimate for each in seen.values()], "o", color=INK)
+    model = {**line_style(1), "marker": ""}
+    drawn = scores.plot(visits, np.array([each.simulated_score for each in checks], float), **model)
+    in_care.plot(visits, np.array([each.observed_in_care for each in checks], float), "o", color=INK)
+    in_care.plot(visits, [each.simulated_in_care for each in checks], **model)
+    in_care.set_ylim(0, 1.04)
+    for axes, unit, title in (
+        (scores, "Mean score", "Score"),
+        (in_care, "Share of patients", "Still in care"),
+    ):
+        label_axes(axes, "Visit (0 is intake)", unit, title)
+        axes.locator_params("x", integer=True)
+    as_percent(in_care.yaxis)
+    legend(canvas, [*observed, *drawn], ["Observed", "Simulated"])
+
+
+def table_blocks(table: simulated.Table, currency: str) -> Iterator[Block]:
+    yield Text(table.conclusion)
+    rows = [
+        [in_units(capitalised(row.policy), row.transitions), *_cells(row.result, _COLUMNS)]
+        for row in table.rows
+    ]
+    note = f"{in_units('Figures are per patient', currency and f'money in {currency}')}. {_GLOSSARY}"
+    yield Table(table.key, table.title, [Column("Policy"), *_COLUMNS.values()], rows, note)
+
+
+def sweep_blocks(sweep: Sweep, currency: str) -> Iterator[Block]:
+    yield Text(sweep.conclusion)
+    rows: list[list[Cell]] = [
+        [series.name, value, *_cells(result, _COLUMNS)]
+        for series in sweep.series
+        for value, result in zip(sweep.values, series.results, strict=True)
+    ]
+    data = Table(sweep.key, sweep.title, [Column("Series"), Column(sweep.setting), *_COLUMNS.values()], rows)
+    notes = {
+        "A ring marks the best value of each series.": any(each.best is not None for each in sweep.series),
+        "Bands show the simulation's own noise.": "net_benefit" in sweep.measures,
+    }
+    across = 3 if len(sweep.measures) % 3 == 0 else 2
+    height = 2.6 * -(-len(sweep.measures) // across) + legend_height([each.name for each in sweep.series])
+    note = " ".join(note for note, applies in notes.items() if applies)
+    yield Figure(sweep.title, partial(_draw_sweep, sweep, currency, across), height, note, data)
+
+
+def _draw_sweep(sweep: Sweep, currency: str, across: int, canvas: "Canvas") -> None:
+    for axes, measure in zip(panels(canvas, len(sweep.measures), across), sweep.measures, strict=True):
+        lines = []
+        for place, series in enumerate(sweep.series):
+            middle, low, high = np.array([_range(result, measure) for result in series.results]).T
+            style = line_style(place)
+            axes.fill_between(sweep.values, low, high, color=style["color"], alpha=0.12, linewidth=0)
+            lines += axes.plot(sweep.values, middle, **style, markersize=3.5)
+            if series.best is not None:
+                best = (series.best, np.interp(series.best, sweep.values, middle))
+                axes.plot(*best, "o", color=style["color"], markerfacecolor="none", markersize=11)
+        column = _COLUMNS[measure]
+        label_axes(
+            axes, capitalised(sweep.setting), "", in_units(column.name, currency * (measure in _IN_MONEY))
+        )
+        axes.locator_params("x", integer=all(float(value).is_integer() for value in sweep.values))
+        if column.spec.endswith("%"):
+            as_percent(axes.yaxis)
+    legend(canvas, lines, [capitalised(each.name) for each in sweep.series])
+
+
+def _range(result: Simulated, measure: str) -> tuple[float, float, float]:
+    value = getattr(result, measure)
+    return (value.estimate, value.low, value.high) if isinstance(value, Estimate) else (value, value, value)

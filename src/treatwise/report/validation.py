@@ -1,0 +1,43 @@
+"""The few figures of an evaluation that a model card repeats."""
+
+from collections.abc import Iterator, Sequence
+
+from treatwise.evidence.plan.results import PlanEvidence
+from treatwise.evidence.practice.results import PracticeEvidence
+from treatwise.model.card import Performance, Validation
+from treatwise.report.document import Answer
+from treatwise.report.wording import MEASURES, in_units, sentence
+
+
+def summarise(
+    practice: PracticeEvidence | None, plan: PlanEvidence | None, answers: Sequence[Answer]
+) -> Validation:
+    methods = dict.fromkeys(
+        map(
+            sentence,
+            filter(None, (plan.method if plan else "", practice.split_description if practice else "")),
+        )
+    )
+    performance = (*(_of_plan(plan) if plan else ()), *(_of_practice(practice) if practice else ()))
+    return Validation(" ".join(methods), tuple(answer.headline for answer in answers), performance)
+
+
+def _of_plan(plan: PlanEvidence) -> Iterator[Performance]:
+    planned, gain = plan.policies["planned"], in_units("Net benefit gain", plan.currency)
+    yield Performance(gain, planned.net_benefit_gain)
+    yield Performance("Outcome gain (points)", planned.outcome_gain)
+    yield Performance(in_units("Added cost", plan.currency), planned.added_cost)
+    for each in plan.subgroups:
+        if each.net_benefit_gain:
+            yield Performance(gain, each.net_benefit_gain, f"{each.feature} {each.level}")
+
+
+def _of_practice(practice: PracticeEvidence) -> Iterator[Performance]:
+    if practice.overall:
+        for measure, value in practice.overall.scores[practice.main].items():
+            yield Performance(MEASURES[measure][0], value)
+    if practice.sets:
+        yield Performance("Shortlist right", practice.sets.coverage)
+    for each in practice.subgroups:
+        if lrap := each.comparison.scores[practice.main].get("lrap"):
+            yield Performance("LRAP", lrap, f"{each.variable} {each.level}")

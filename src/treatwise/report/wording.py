@@ -1,0 +1,89 @@
+"""How numbers, models and measures are written."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from treatwise.estimate import Estimate
+from treatwise.evidence.practice.metrics import Measure
+from treatwise.findings import SMALLEST_GROUP
+from treatwise.report.document import Cell
+
+FEW = f"fewer than {SMALLEST_GROUP}"
+WITHHELD = "withheld"
+
+MEASURES: dict[Measure, tuple[str, str]] = {
+    "auroc": ("AUROC", ".3f"),
+    "auprc": ("AUPRC", ".3f"),
+    "coverage_error": ("Coverage error", ".2f"),
+    "lrap": ("LRAP", ".3f"),
+    "brier": ("Brier", ".3f"),
+    "top_choice": ("Top choice right", ".1%"),
+}
+"""Each measure's name and format."""
+
+_MODELS = {
+    "default": "Default model",
+    "most-popular": "Most popular",
+    "repeat-last": "Repeat the last therapy",
+    "logistic": "Logistic regression",
+    "random": "Random",
+}
+
+
+def model_name(key: str) -> str:
+    encoder, _, decoder = key.partition("-")
+    return _MODELS.get(key) or f"{encoder.upper()}, {decoder}".removesuffix(", ")
+
+
+def spelled(value: Cell, spec: str = "") -> str:
+    """A cell as the page shows it: with a real minus sign, and a dash where there is no figure."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, Estimate):
+        spec = fitted(spec, [value])
+        return f"{spelled(value.estimate, spec)} ({spelled(value.low, spec)} to {spelled(value.high, spec)})"
+    if value is None or not math.isfinite(value):
+        return "–"
+    spec = fitted(spec, [value])
+    sign = "+" if spec.startswith("+") else ""
+    return format(float(value), f"{sign}z{spec.removeprefix('+')}").replace("-", "−")
+
+
+def fitted(spec: str, cells: Iterable[Cell]) -> str:
+    """`spec` or, if it names no precision, one that gives the largest of `cells` three digits."""
+    if spec not in ("", "+"):
+        return spec
+    numbers = [number for cell in cells for number in numbers_in(cell)]
+    largest = max(map(abs, numbers), default=0)
+    whole = not largest or all(isinstance(number, int) for number in numbers)
+    return f"{spec},.{0 if whole else min(max(2 - math.floor(math.log10(largest)), 0), 5)}f"
+
+
+def numbers_in(cell: Cell) -> list[float]:
+    parts = (cell.estimate, cell.low, cell.high) if isinstance(cell, Estimate) else (cell,)
+    return [part for part in parts if part is not None and not isinstance(part, str) and math.isfinite(part)]
+
+
+def counted(count: int | None) -> Cell:
+    """A count that the evidence may have withheld."""
+    return WITHHELD if count is None else count
+
+
+def listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def sentence(text: str) -> str:
+    return capitalised(text) + ("" if not text or text.endswith((".", "?", "!")) else ".")
+
+
+def in_units(name: str, unit: str) -> str:
+    return f"{name} ({unit})" if unit else name
+
+
+def money(amount: float, currency: str) -> str:
+    return f"{amount:,.10g} {currency}".rstrip()
