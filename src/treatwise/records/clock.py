@@ -1,6 +1,14 @@
 """What the numbers in a time column mean."""
 
+import math
+import time as wall_clock
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from treatwise.errors import TreatwiseError
+from treatwise.records.dates import SECONDS_A_DAY, read_moment
 
 
 @dataclass(frozen=True)
@@ -9,3 +17,32 @@ class Clock:
 
     unit: str = "day"
     dated: bool = False
+
+    def parse(self, time: object) -> float:
+        """A time as a user gives it: a number or, if `dated`, a date or its text."""
+        try:
+            value = read_moment(str(time).strip()) if self.dated else float(str(time))
+        except ValueError:
+            value = math.nan
+        if not math.isfinite(value):
+            expected = "a date, as in 2024-03-31" if self.dated else f"a number of {self.unit}s"
+            raise TreatwiseError(f"'{time}' is not a time in this study.", f"Give {expected}.")
+        return value
+
+    def spell(self, time: Any) -> Any:
+        """A time as its source spells it: an int, a float, or ISO text. An array gives a list."""
+        distinct, places = np.unique(np.asarray(time, dtype=float), return_inverse=True)
+        spelled = np.array([self._spell(each) for each in distinct.tolist()], dtype=object)
+        return spelled[places.ravel()].tolist() if np.ndim(time) else spelled[0]
+
+    def now(self) -> float:
+        """This moment, on a dated clock."""
+        return math.floor(wall_clock.time()) / SECONDS_A_DAY
+
+    def _spell(self, time: float) -> int | float | str | None:
+        if not math.isfinite(time):
+            return None
+        if not self.dated:
+            return int(time) if time.is_integer() else time
+        text = str(np.datetime64(round(time * SECONDS_A_DAY * 1000), "ms"))
+        return text.removesuffix(".000").removesuffix("T00:00:00")

@@ -8,19 +8,22 @@ from typing import Annotated, Literal
 import numpy as np
 
 from treatwise.arrays import Array
+from treatwise.errors import TreatwiseError
 from treatwise.findings import Finding
 from treatwise.records.clock import Clock
+from treatwise.records.schema import Schema
 
 Role = Literal["event", "therapy", "outcome", "plan"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Code:
     """What an event says.
 
     Every source row gives one `row` event, and then one event per named cell: a `category`, or a `number`
     (which is the event's value). An empty cell gives nothing, except in a therapy's `one_of` or `any_of`
-    column, where it gives a `blank`: unknown, not negative.
+    column, where it gives a `blank`: unknown, not negative. A measurement is a `number` whose `category` is
+    the name of the test.
     """
 
     role: Role
@@ -61,6 +64,14 @@ class Events:
     def take(self, events: Array) -> "Events":
         return Events(self.patient[events], self.time[events], self.code[events], self.value[events])
 
+    def of(self, patients: Array) -> "Events":
+        """The events of `patients` (ascending places), with the patients numbered afresh."""
+        places = patients.astype(self.patient.dtype)
+        first = np.searchsorted(self.patient, places)
+        counts = np.searchsorted(self.patient, places, side="right") - first
+        rows = np.repeat(first - counts.cumsum() + counts, counts) + np.arange(counts.sum())
+        return replace(self.take(rows), patient=np.repeat(np.arange(len(places), dtype=np.int32), counts))
+
 
 @dataclass(frozen=True)
 class SetAside:
@@ -78,7 +89,8 @@ class Records:
     Patients are sorted by id, and are known everywhere else by their place in `ids`. `features` are the
     patient columns that models may use; `groups` are those that only split or describe the cohort (fold,
     site, subgroups). `origin` is the time that each patient's own clock starts from: 0 with numeric
-    offsets; with dates, the study's index date, or NaN where there is none.
+    offsets; with dates, the study's index date, or NaN where there is none. Where the study has rules for
+    regimens or refills, `listed` keeps the therapies as their sources list them (see `rules`).
     """
 
     ids: Annotated[Array, "patient"]
@@ -91,6 +103,8 @@ class Records:
     rows_read: Mapping[str, int] = field(default_factory=dict)
     set_aside: tuple[SetAside, ...] = ()
     findings: tuple[Finding, ...] = ()
+    schema: Schema = field(default_factory=Schema)
+    listed: Events | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -103,17 +117,26 @@ class Records:
         """Patient `p`'s events are those from `starts[p]` up to `starts[p + 1]`."""
         return np.searchsorted(self.events.patient, np.arange(len(self) + 1))
 
+    def find(self, patient: object) -> int:
+        """The place of the patient with this id, spelled exactly."""
+        spelled = str(patient).strip()
+        place = int(np.searchsorted(self.ids, spelled))
+        if place == len(self) or self.ids[place] != spelled:
+            raise TreatwiseError(
+                f"There is no patient '{spelled}' in these records.",
+                "Spell the id as the source does, with its letter case and any leading zeros.",
+            )
+        return place
+
     def take(self, patients: Array) -> "Records":
         """The records of `patients` (a mask, or ascending places), numbered afresh, with the same codes."""
         places = np.flatnonzero(patients) if patients.dtype == bool else patients
-        counts = self.starts[places + 1] - self.starts[places]
-        rows = np.repeat(self.starts[places] - counts.cumsum() + counts, counts) + np.arange(counts.sum())
-        owners = np.repeat(np.arange(len(places), dtype=np.int32), counts)
         return replace(
             self,
             ids=self.ids[places],
             features={name: column.take(places) for name, column in self.features.items()},
             groups={name: column.take(places) for name, column in self.groups.items()},
-            events=replace(self.events.take(rows), patient=owners),
+            events=self.events.of(places),
+            listed=None if self.listed is None else self.listed.of(places),
             origin=self.origin[places],
         )

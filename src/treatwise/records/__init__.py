@@ -1,0 +1,1 @@
+"""Any source, read into Records: a patient table and one event table."""

@@ -1,0 +1,224 @@
+"""From the tables of a study's sections to Records: the same steps for a registry and for one posted visit."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from treatwise.errors import TreatwiseError
+from treatwise.findings import Finding
+from treatwise.records import facts, patients
+from treatwise.records.clock import Clock
+from treatwise.records.columns import ColumnReader
+from treatwise.records.facts import Part, Rows, read_facts
+from treatwise.records.identifiers import Identified, identified, numbered_rows, sorted_ids
+from treatwise.records.ordering import in_order
+from treatwise.records.patients import PatientTable, read_patients
+from treatwise.records.records import Code, Events, Records, SetAside
+from treatwise.records.reshaping import lengthened, selected
+from treatwise.records.rules import settled
+from treatwise.records.schema import Schema
+from treatwise.records.sources import completed
+from treatwise.records.table import Table, as_numpy
+from treatwise.records.times import read_times
+from treatwise.study import Study
+from treatwise.study.names import category_key
+from treatwise.study.plan import Plan
+from treatwise.study.sections import Patients
+from treatwise.study.source import ROW_NUMBER, Source
+
+OpenSection = Callable[[str, Source], tuple[Table, Source] | None]
+"""Gives a completed section's table, with the settings to read it by; or None, where there is no table."""
+
+_LOSSES = ("unknown patient", "no patient id", "no date", "out of range")
+
+
+def named_columns(section: Source) -> list[str]:
+    """Every column of its source that a completed section needs."""
+    if isinstance(section, Patients):
+        named = patients.columns_of(section)
+    else:
+        named = [section.time or "time", *facts.columns_of(section).values()]
+    for columns in section.wide.values():
+        named += [*columns, *(visit for visit in columns.values() if isinstance(visit, str))]
+    return [
+        section.id or "patient",
+        *named,
+        *section.where,
+        *section.unless,
+        *["code"] * section.selects_codes,
+    ]
+
+
+def assemble(study: Study, like: Schema | None, open_section: OpenSection) -> Records:
+    reader = ColumnReader(study.folder, like)
+    opened = dict(_identified_sections(study, reader, open_section))
+    if "patients" in opened:
+        rows, section = opened.pop("patients")
+        assert isinstance(section, Patients)
+        people = read_patients(rows, section, reader)
+    else:
+        people = PatientTable(sorted_ids([rows.ids for rows, _ in opened.values()]))
+    used = {} if people.table is None else {"patients": people.table}
+    dated = {"patients": people.origin.dated} if people.origin else {}
+    parts: list[Part] = []
+    for name in list(opened):
+        rows, section = opened.pop(name)
+        timed, dated[name] = _timed(name, rows, section, people.ids, reader)
+        found, used[name] = read_facts(name, section, timed, reader)
+        parts += found
+        del rows, timed
+    schema = _schema(study, reader, dated)
+    codes, events, listed = _gathered(parts, len(people.ids), schema)
+    records = Records(
+        ids=as_numpy(people.ids),
+        features=people.features,
+        events=events,
+        codes=codes,
+        clock=schema.clock,
+        origin=people.origin.values if people.origin else np.full(len(people.ids), _no_origin(schema.clock)),
+        groups=people.groups,
+        rows_read={name: len(table) + sum(table.left_out.values()) for name, table in used.items()},
+        set_aside=tuple(
+            SetAside(name, *each) for name in used for each in sorted(used[name].left_out.items())
+        ),
+        findings=(*reader.findings, *_heavy_losses(used, like)),
+        schema=schema,
+        listed=listed,
+    )
+    records = settled(records)
+    if people.table is None and not like and not np.diff(records.starts).all():
+        return records.take(np.diff(records.starts) > 0)
+    return records
+
+
+def _no_origin(clock: Clock) -> float:
+    return np.nan if clock.dated else 0.0
+
+
+def _identified_sections(
+    study: Study, reader: ColumnReader, open_section: OpenSection
+) -> Iterator[tuple[str, tuple[Identified, Source]]]:
+    for name, written in study.sections.items():
+        if isinstance(written, Plan) and not facts.columns_of(written):
+            continue
+        found = open_section(name, completed(study, written))
+        if found is None:
+            message = f"There is no table for '{name}', so these patients are taken to have no such records."
+            reader.findings.append(Finding("absent-source", message))
+            continue
+        table, section = found
+        if section.id == ROW_NUMBER:
+            table = numbered_rows(table)
+        if section.wide:
+            table = lengthened(table, section, section.time or "time")
+        if reader.like:
+            table = _with_absent_columns(name, table, section, reader)
+        yield name, (identified(selected(table, section), section.id or "patient"), section)
+
+
+def _with_absent_columns(name: str, table: Table, section: Source, reader: ColumnReader) -> Table:
+    """New patients may lack a feature, or have no treatment yet. The lack is reported, never assumed away."""
+    optional = section.features if isinstance(section, Patients) else ()
+    if isinstance(section, Plan) or not (isinstance(section, Patients) or len(table)):
+        optional = tuple(facts.columns_of(section).values())
+    for column in optional:
+        if not table.has(column):
+            table = table.with_column(column, pa.nulls(len(table)))
+            message = f"'{name}' has no column '{column}', so it is taken to be empty for every patient."
+            reader.findings += [Finding("absent-column", message)] * bool(len(table))
+    return table
+
+
+def _timed(
+    name: str, rows: Identified, section: Source, ids: pa.Array, reader: ColumnReader
+) -> tuple[Rows, bool | None]:
+    patient = rows.places_in(ids)
+    if (patient < 0).any():
+        _check_spelling_of_ids(name, rows, ids, reader)
+    table = rows.table.without(patient < 0, "unknown patient")
+    patient = patient if table is rows.table else patient[patient >= 0]
+    times = read_times(table.cells(section.time or "time"), section, section.format in ("fhir", "omop"))
+    undated = np.isnan(times.values)
+    if not undated.any():
+        return Rows(table, patient, times.values), times.dated
+    return Rows(table.without(undated, "no date"), patient[~undated], times.values[~undated]), times.dated
+
+
+def _check_spelling_of_ids(name: str, rows: Identified, ids: pa.Array, reader: ColumnReader) -> None:
+    """Ids that match the patient table only loosely have been altered on the way, as spreadsheets do."""
+
+    def loose(texts: pa.Array) -> pa.Array:
+        return pc.utf8_ltrim(pc.utf8_lower(texts), "0")
+
+    known = as_numpy(pc.is_in(rows.ids, ids))
+    altered = as_numpy(pc.is_in(loose(rows.ids), loose(ids))) & ~known
+    problem = "has ids that differ from the patient table's only in letter case or leading zeros."
+    if altered.sum() > known.sum():
+        raise TreatwiseError(problem, "Spell them alike, exporting them as text.", rows.table.origin)
+    if altered.any():
+        reader.findings.append(Finding("altered-ids", f"'{name}' {problem} Their rows are set aside."))
+    if not known.any() and not reader.like:
+        raise TreatwiseError("has no id that is in the patient table.", "Check `id`.", rows.table.origin)
+
+
+def _schema(study: Study, reader: ColumnReader, dated: dict[str, bool | None]) -> Schema:
+    kinds = {kind: f"'{name}'" for name, kind in reversed(dated.items()) if kind is not None}
+    if reader.like:
+        kinds[reader.like.clock.dated] = "the model"
+    if len(kinds) > 1:
+        problem = f"Times are dates in {kinds[True]}, but numbers in {kinds[False]}."
+        raise TreatwiseError(problem, "Use one kind throughout; a spreadsheet may have lost its date format.")
+    unit = category_key(study.time_unit).removesuffix("s")
+    clock = Clock("day", dated=True) if True in kinds else Clock(unit)
+    if reader.like:
+        if clock != reader.like.clock:
+            problem = f"The study counts time in {clock.unit}s, and the model in {reader.like.clock.unit}s."
+            raise TreatwiseError(problem, "Give the times in the model's unit.")
+        return reader.like
+    refills = {name: each.refill_within for name, each in reader.clusters.items() if each.refill_within}
+    if clock.unit != unit and (study.plan or study.regimen or refills):
+        remedy = "Remove `time_unit`, and give `every`, `within` and `refill_within` in days."
+        raise TreatwiseError(f"The times are dates, which count days, not {unit}s.", remedy)
+    return Schema(
+        clock=clock,
+        numeric=tuple(reader.numeric),
+        spellings=reader.spellings,
+        pooled=tuple(reader.pooled),
+        clusters={name: section.columns for name, section in reader.clusters.items()},
+        regimen_within=study.regimen.within if study.regimen else 0.0,
+        refill_within=refills,
+    )
+
+
+def _gathered(
+    parts: Sequence[Part], count: int, schema: Schema
+) -> tuple[tuple[Code, ...], Events, Events | None]:
+    """The sorted codes that occur, and the events; therapies apart, where rules are still to be applied."""
+    occurring = (np.bincount(part.events.code, minlength=len(part.codes)).nonzero()[0] for part in parts)
+    codes = sorted({part.codes[each] for part, found in zip(parts, occurring, strict=True) for each in found})
+    place = {code: index for index, code in enumerate(codes)}
+    ruled = bool(schema.regimen_within or schema.refill_within)
+    events: list[Events] = []
+    listed: list[Events] = []
+    for part in parts:
+        if len(part.events):
+            places = np.array([place.get(code, -1) for code in part.codes], dtype=np.int32)
+            shape = part.events.code.shape
+            code = places[part.events.code] if len(places) > 1 else np.broadcast_to(places[0], shape)
+            therapy = part.codes[0].role == "therapy"
+            value = np.broadcast_to(np.nan, shape) if therapy and not ruled else part.events.value
+            (listed if therapy and ruled else events).append(replace(part.events, code=code, value=value))
+    return tuple(codes), in_order(events, count), in_order(listed, count) if ruled else None
+
+
+def _heavy_losses(used: dict[str, Table], like: Schema | None) -> Iterator[Finding]:
+    """Among new patients, the rows of others are expected, and any other loss changes someone's advice."""
+    for name, table in used.items():
+        for reason in _LOSSES[bool(like) :]:
+            lost = table.left_out.get(reason, 0)
+            if lost > (0 if like else 0.1 * (lost + len(table))):
+                share = "Some" if like else "More than a tenth"
+                yield Finding("rows-set-aside", f"{share} of the rows of '{name}' are set aside: {reason}.")

@@ -1,0 +1,117 @@
+"""Whether a column holds numbers or categories, and how these are spelled: from its cells, or from training."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import pyarrow.compute as pc
+
+from treatwise.arrays import Array
+from treatwise.errors import TreatwiseError
+from treatwise.findings import SMALLEST_GROUP, Finding
+from treatwise.records.categories import held_by, pooled, read_categories
+from treatwise.records.formats.files import locate
+from treatwise.records.formats.tables import read_table
+from treatwise.records.numbers import Numbers, read_numbers
+from treatwise.records.records import Column
+from treatwise.records.schema import Schema
+from treatwise.records.spelling import synonyms_of
+from treatwise.records.table import Cells, as_numpy
+from treatwise.study.sections import Featured, TherapySource
+from treatwise.study.source import Source
+
+MOST_GRADES = 10
+"""A column with this few distinct numbers beside some text is a grading, such as 1, 2, 3 and X."""
+
+
+@dataclass
+class ColumnReader:
+    """Reads columns as `like` did, or decides for itself and notes what it decided."""
+
+    folder: Path
+    like: Schema | None = None
+    numeric: list[str] = field(default_factory=list)
+    spellings: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    pooled: list[str] = field(default_factory=list)
+    clusters: dict[str, TherapySource] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+
+    def synonyms(self, section: Source, column: str) -> dict[str, str]:
+        if not isinstance(section.synonyms, str):
+            return synonyms_of(column, section.synonyms)
+        file = Path(str(locate(section.synonyms, self.folder)))
+        return synonyms_of(column, _synonyms_in(file, file.stat().st_mtime_ns))
+
+    def numbers(self, cells: Cells, section: Source) -> Numbers:
+        return read_numbers(cells, section, self.synonyms(section, cells.column))
+
+    def feature(self, source: str, cells: Cells, section: Featured, patient: Array) -> Column:
+        """Numbers if the cells are numbers. Stray text among numbers is refused, never made a category."""
+        name = f"{source}/{cells.column}"
+        if self.like and (name in self.like.numeric or name in self.like.spellings):
+            numeric = name in self.like.numeric
+        elif cells.column in (*section.numeric, *section.categorical):
+            numeric = cells.column in section.numeric
+        else:
+            numeric = self._look_numeric(name, self.numbers(cells, section))
+        if not numeric:
+            return self.categories(source, cells, section, patient)
+        self.numeric.append(name)
+        remedy = "" if self.like else "If the column holds codes, list it under `categorical`."
+        return Column(self.numbers(cells, section).by_row(remedy))
+
+    def categories(
+        self, source: str, cells: Cells, section: Source, patient: Array | None, known: Sequence[str] = ()
+    ) -> Column:
+        """Given each row's `patient`, the schema keeps the common categories only; otherwise all."""
+        name = f"{source}/{cells.column}"
+        trained = self.like.spellings.get(name, ()) if self.like else ()
+        column = read_categories(
+            cells, section.missing, self.synonyms(section, cells.column), (*trained, *known)
+        )
+        if not self.like:
+            common = column.categories if patient is None else held_by(column, patient, SMALLEST_GROUP)
+            self.spellings[name] = common or ()
+        return column
+
+    def pool(self, name: str, column: Column, patient: Array, rare_below: int | None) -> Column:
+        """Values that fewer than `rare_below` patients were given become "other"."""
+        if self.like:
+            return pooled(column, set(self.like.spellings[name])) if name in self.like.pooled else column
+        if not rare_below:
+            return column
+        column = pooled(column, set(held_by(column, patient, rare_below)))
+        self.pooled.append(name)
+        self.spellings[name] = column.categories or ()
+        return column
+
+    def _look_numeric(self, name: str, numbers: Numbers) -> bool:
+        cells, read = numbers.cells, ~np.isnan(numbers.values)
+        as_numbers, as_text = cells.counts[read].sum(), cells.counts[numbers.stray].sum()
+        if as_numbers <= as_text or as_numpy(pc.match_substring_regex(cells.texts, r"^0\d+$")).any():
+            return False
+        distinct = len(np.unique(numbers.values[read]))
+        grading = distinct <= MOST_GRADES and as_numbers >= 4 * distinct
+        codes = numbers.stray.sum() > max(MOST_GRADES, distinct / 10)
+        if as_text and (grading or codes):
+            message = (
+                f"'{name}' holds both numbers and text, and is read as categories. If it is a measurement, "
+                "list it under `numeric`, and its text under `missing` or `synonyms`."
+            )
+            self.findings.append(Finding("numbers-and-text", message))
+            return False
+        return True
+
+
+@lru_cache(maxsize=32)
+def _synonyms_in(file: Path, modified: int) -> Mapping[str, str]:
+    """Two columns under a header: a spelling, and its meaning."""
+    table = read_table(file, None, Source(), None)
+    if table.data.num_columns != 2:
+        raise TreatwiseError("should have two columns.", "Give a spelling, then its meaning.", file)
+    spellings, meanings = (column.cast("string").fill_null("").to_pylist() for column in table.data.columns)
+    return {
+        spelling: meaning for spelling, meaning in zip(spellings, meanings, strict=True) if spelling.strip()
+    }

@@ -1,0 +1,92 @@
+"""Dates as people spell them, as days since 1970-01-01 UTC.
+
+A time with an offset is moved to UTC; one without, and a plain date, is taken to be in UTC already.
+"""
+
+import math
+import re
+from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
+
+SECONDS_A_DAY = 86_400
+ORDERS = ("dmy", "mdy", "ymd")
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_TIME_OF_DAY = re.compile(r"(?:,?\s+(?:at )?|(?<=\d)T|(?<=[A-Za-z]{3}\d{4}):)(\d{1,2}:\d\d.*)$")
+_THREE_NUMBERS = re.compile(r"(\d{1,4}) ?([-/.年]) ?(\d{1,2}) ?[-/.月] ?(\d{1,4})[.日]?")
+_YEAR_OR_MONTH = re.compile(r"\d{4}([-/]\d\d?)?|(\d\d?|[A-Za-z]{3,9})[-/ ]\d{4}")
+
+
+def read_moment(text: str, order: str | None = None) -> float:
+    """Days for a date with or without a time of day; NaN for a year or a month alone.
+
+    `order` says how to take three numbers that do not begin with a full year. Raises ValueError.
+    """
+    if _YEAR_OR_MONTH.fullmatch(text):
+        return math.nan
+    try:
+        moment = datetime.fromisoformat(text) if text[4:5] == "-" or text.isdigit() else None
+    except ValueError:
+        moment = None
+    if moment:
+        since = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH
+    else:
+        day, *time_of_day = _TIME_OF_DAY.split(text)
+        since = _read_day(day, order) - _EPOCH.date()
+        since += _read_time_of_day(time_of_day[0]) if time_of_day else timedelta()
+    return since // timedelta(milliseconds=1) / (SECONDS_A_DAY * 1000)
+
+
+def orders_of(text: str) -> tuple[str, ...]:
+    """The orders of day, month and year that a date written like `text` is known to come in."""
+    numbers = _THREE_NUMBERS.match(text)
+    if not numbers or len(numbers[1]) == 4:
+        return ORDERS
+    if numbers[2] == ".":
+        return ("dmy",)
+    return ORDERS if numbers[2] == "-" and len(numbers[4]) == 2 else ("dmy", "mdy")
+
+
+@lru_cache(maxsize=2**17)
+def _read_day(text: str, order: str | None) -> date:
+    numbers = _THREE_NUMBERS.fullmatch(text)
+    if not numbers:
+        return _read_named_month(text)
+    order = "ymd" if len(numbers[1]) == 4 else order
+    if order is None:
+        raise ValueError(text)
+    parts = dict(zip(order, (numbers[1], numbers[3], numbers[4]), strict=True))
+    if len(parts["y"]) not in (2, 4):
+        raise ValueError(text)
+    year = int(parts["y"]) if len(parts["y"]) == 4 else datetime.strptime(parts["y"], "%y").year
+    return date(year, int(parts["m"]), int(parts["d"]))
+
+
+def _read_named_month(text: str) -> date:
+    """Parsed against two defaults, so that a part that the text lacks is never made up."""
+    first, second = (_parse(text, datetime(year, month, month)) for year, month in ((2000, 1), (2004, 3)))
+    if first != second or first.year < 1000 or not re.search("[A-Za-z]{3}", text):
+        raise ValueError(text)
+    return first.date()
+
+
+@lru_cache(maxsize=2**17)
+def _read_time_of_day(text: str) -> timedelta:
+    moment = _parse(text, _EPOCH)
+    if moment.date() != _EPOCH.date():
+        raise ValueError(text)
+    return moment - _EPOCH
+
+
+def _parse(text: str, default: datetime) -> datetime:
+    from dateutil import parser
+
+    def zone(name: str | None, offset: int | None) -> object:
+        if name and offset is None:
+            raise ValueError(f"{name} names several time zones")
+        return default.tzinfo if offset is None else offset
+
+    try:
+        return parser.parse(text, default=default, dayfirst=text[:1].isdigit(), tzinfos=zone)  # type: ignore[arg-type]
+    except (ArithmeticError, TypeError) as error:
+        raise ValueError(text) from error

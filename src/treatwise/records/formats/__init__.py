@@ -1,0 +1,1 @@
+"""A module per format, each of which gives a Table."""

@@ -1,0 +1,86 @@
+"""One table from a file, a folder or memory, by the reader that its kind calls for."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from treatwise.errors import TreatwiseError
+from treatwise.records.formats import files
+from treatwise.records.formats.delimited import read_delimited
+from treatwise.records.formats.files import File, files_in, files_of_table, kind_of, opened
+from treatwise.records.formats.header import Header
+from treatwise.records.table import Table, text_table
+from treatwise.study.source import Source
+
+
+def read_table(place: File, table: str | None, source: Source, wanted: Collection[str] | None) -> Table:
+    """The `wanted` columns, or all. `table` is a workbook's sheet, or a file in a folder or archive."""
+    if not place.is_dir():
+        return _read_file(place, table, source, wanted)
+    if table:
+        parts = files_of_table(place, table)
+    else:
+        parts = [file for file in files_in(place) if kind_of(file) in files.TABLES]
+        if len(parts) != 1 and {kind_of(file) for file in parts} != {".parquet"}:
+            raise TreatwiseError("is a folder.", "Name one of its files as `table`, or set `format`.", place)
+    return stacked([_read_file(file, None, source, wanted) for file in parts], str(place))
+
+
+def stacked(parts: Sequence[Table], origin: str) -> Table:
+    """The parts of one table, one below the other."""
+    if len(parts) == 1:
+        return parts[0]
+    try:
+        data = pa.concat_tables([part.data for part in parts], promote_options="permissive")
+    except pa.ArrowException as error:
+        raise TreatwiseError(f"has parts that differ ({error}).", "Give them one schema.", origin) from error
+    return replace(parts[0], data=data, origin=origin, numbers=None)
+
+
+def from_memory(rows: Any, name: str) -> Table:
+    """A pandas, Polars or Arrow table, or a list of dictionaries."""
+    origin = f"table '{name}'"
+    if isinstance(rows, list | tuple):
+        return text_table(rows, origin)
+    if type(rows).__module__.startswith("pandas") and hasattr(rows, "select_dtypes"):
+        named_index = any(level and level not in rows for level in rows.index.names)
+        rows = rows.reset_index(drop=not named_index)
+        rows = rows.astype({name: "string" for name, kind in rows.dtypes.items() if kind == "object"})
+    try:
+        data = rows.to_arrow() if hasattr(rows, "to_arrow") else pa.table(rows)
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        remedy = "Give a pandas, Polars or Arrow table whose columns have distinct names."
+        raise TreatwiseError(f"is not a table ({type(rows).__name__}).", remedy, origin) from error
+    return Table.numbered(data, origin)
+
+
+def _read_file(file: File, sheet: str | None, source: Source, wanted: Collection[str] | None) -> Table:
+    kind = kind_of(file)
+    if kind in files.WORKBOOKS:
+        from treatwise.records.formats.workbook import read_sheet
+
+        return read_sheet(file, sheet, wanted)
+    if kind in files.STATISTICAL:
+        from treatwise.records.formats.statistical import read_statistical
+
+        return read_statistical(file, source)
+    if kind in (".json", ".ndjson", ".jsonl"):
+        raise TreatwiseError("is JSON, not a table.", 'If it holds FHIR, set format = "fhir".', file)
+    return _read_arrow(file, wanted) if kind in files.ARROW else read_delimited(file, source, wanted)
+
+
+def _read_arrow(file: File, wanted: Collection[str] | None) -> Table:
+    from pyarrow import parquet
+
+    try:
+        with opened(file) as stream:
+            if kind_of(file) in (".feather", ".arrow"):
+                return Table.numbered(pa.ipc.open_file(stream).read_all(), str(file))
+            names = tuple(parquet.read_schema(stream).names)
+            columns = [names[place] for place in Header(names, 0, 0).places(wanted)]
+            data = parquet.ParquetFile(stream, read_dictionary=columns, pre_buffer=False).read(columns, False)
+    except (pa.ArrowException, KeyError) as error:
+        raise TreatwiseError(f"cannot be read ({error}).", "Check that it is whole.", file) from error
+    return replace(Table.numbered(data, str(file)), header=names)

@@ -1,0 +1,84 @@
+"""Patient ids, spelled exactly as they are given."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from treatwise.arrays import Array
+from treatwise.records.table import Table, as_numpy
+from treatwise.study.source import ROW_NUMBER
+
+_NO_ID = r"^(|NA|N/A|n/a|#N/A|NULL|null|NaN|nan|None|<NA>|\\N|\.|-|\[Not Available\])$"
+_FOOTER = r"(?i)^((grand |sub)?totals?:?|sum|summe|gesamt|average|mean|```|\(\d+ rows?\))$"
+_ROUNDED = r"^-?\d([.,]\d+)?[eE]\+\d\d$"
+
+
+@dataclass(frozen=True, eq=False)
+class Identified:
+    """A table in which every row has an id: `ids[index]`."""
+
+    table: Table
+    ids: pa.Array
+    index: Annotated[Array, "row"]
+
+    def places_in(self, known: pa.Array) -> Annotated[Array, "row"]:
+        """Each row's place in `known`, or -1."""
+        return as_numpy(pc.index_in(self.ids, known).fill_null(-1))[self.index]
+
+
+def numbered_rows(table: Table) -> Table:
+    """The table with ids for a source that has none: each row's place among those that are not empty."""
+    table = table.without(_are_empty(table), "empty row")
+    return table.with_column(ROW_NUMBER, pa.array(np.arange(1, len(table) + 1)))
+
+
+def identified(table: Table, column: str) -> Identified:
+    """Sets aside empty rows, rows without an id, and totals."""
+    kind = table.column(column).type
+    if pa.types.is_floating(kind) and (pc.max(pc.abs(table.column(column))).as_py() or 0) < 2 ** (
+        53 if kind == pa.float64() else 24
+    ):
+        table = table.with_column(column, _whole(table.column(column)))
+    cells = table.cells(column)
+    ids = cells.texts
+    rounded = _match(ids, _ROUNDED)
+    if rounded.any():
+        remedy = "Export the ids as text: digits may have been lost."
+        raise cells.refuse(rounded, "is an id that was saved as a rounded number.", remedy)
+    absent, footer = _match(ids, _NO_ID), _match(ids, _FOOTER)
+    if (_match(ids, r"^-?\d+\.0$") | absent | footer).all():
+        ids = pc.replace_substring_regex(ids, r"\.0$", "")
+    if not (absent | footer).any():
+        return Identified(table, ids, cells.index)
+    dropped = (absent | footer)[cells.index]
+    empty = int(_are_empty(table.take(dropped)).sum())
+    totals = int(cells.counts[footer].sum())
+    table = table.take(~dropped).noting("empty row", empty).noting("total or footer", totals)
+    table = table.noting("no patient id", int(dropped.sum()) - empty - totals)
+    kept = ~(absent | footer)
+    return Identified(table, ids.filter(kept), (kept.cumsum() - 1)[cells.index[~dropped]])
+
+
+def sorted_ids(columns: list[pa.Array]) -> pa.Array:
+    return pc.unique(pa.chunked_array(columns, pa.string())).sort()
+
+
+def _whole(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Ids that a spreadsheet or pandas holds as floats are whole numbers, if none has a fraction."""
+    column = pc.if_else(pc.is_nan(column), None, column)
+    return column.cast(pa.int64()) if pc.all(pc.equal(pc.floor(column), column)).as_py() else column
+
+
+def _match(texts: pa.Array, pattern: str) -> Array:
+    return as_numpy(pc.match_substring_regex(texts, pattern))
+
+
+def _are_empty(table: Table) -> Annotated[Array, "row"]:
+    empty = np.ones(len(table), dtype=bool)
+    for column in table.data.columns:
+        if not pa.types.is_nested(column.type):
+            empty &= _match(column.cast(pa.string()).fill_null(""), r"^\s*$")
+    return empty

@@ -1,0 +1,103 @@
+"""Common shapes that need no SQL: a choice of rows, a column per visit, several values in a cell, paths."""
+
+import re
+from collections.abc import Sequence
+from typing import Annotated
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from treatwise.arrays import Array
+from treatwise.records.categories import without_float_zeros
+from treatwise.records.spelling import is_missing, is_missing_number
+from treatwise.records.table import Cells, Table, as_numpy
+from treatwise.study.names import category_key
+from treatwise.study.source import Source
+
+ALIASES = "code aliases"
+"""A column that formats add: every code that a row answers to, joined by `BETWEEN_ALIASES`."""
+BETWEEN_ALIASES = "\t"
+ANCESTOR = "ancestor:"
+NOT_SELECTED = "not selected"
+
+
+def coded(texts: Sequence[str | None], index: Array) -> pa.Array:
+    """A column whose rows are `texts[index]`."""
+    return pa.DictionaryArray.from_arrays(
+        pa.array(index), pa.array([text or "" for text in texts], pa.string())
+    )
+
+
+def selected(table: Table, section: Source) -> Table:
+    """The rows that meet `where`, escape `unless`, and have one of the codes, prefixes or ancestors."""
+    for conditions, wanted in ((section.where, True), (section.unless, False)):
+        for column, values in conditions.items():
+            cells, keys = table.cells(column), set(map(category_key, values))
+            texts = ["" if is_missing(text) and "" in keys else text for text in cells.texts.to_pylist()]
+            listed = np.array([category_key(text) in keys for text in without_float_zeros(texts)], dtype=bool)
+            table = table.without(listed[cells.index] != wanted, NOT_SELECTED)
+    if not section.selects_codes:
+        return table
+    cells = table.cells(ALIASES if table.has(ALIASES) else "code")
+    exact = {code.casefold() for code in (*section.codes, *(ANCESTOR + code for code in section.ancestors))}
+    prefixes = tuple(prefix.casefold() for prefix in section.prefixes)
+    chosen = [
+        any(alias in exact or alias.startswith(prefixes) for alias in text.casefold().split(BETWEEN_ALIASES))
+        for text in cells.texts.to_pylist()
+    ]
+    return table.without(~np.array(chosen, dtype=bool)[cells.index], NOT_SELECTED)
+
+
+def lengthened(table: Table, section: Source, time: str) -> Table:
+    """A row per visit, from a column per visit. A visit whose columns are all empty did not take place."""
+    visits = list(dict.fromkeys(visit for columns in section.wide.values() for visit in columns.values()))
+    long = table.take(np.tile(np.arange(len(table)), len(visits)))
+    long = long.with_column(time, _stack(table, [_visit_time(table, visit) for visit in visits]))
+    empty = np.ones(len(long), dtype=bool)
+    for name, columns in section.wide.items():
+        at = {visit: _texts(table.cells(column)) for column, visit in columns.items()}
+        long = long.with_column(name, _stack(table, [at.get(visit, "") for visit in visits]))
+        cells = long.cells(name)
+        missing = [is_missing(text, section.missing) for text in cells.texts.to_pylist()]
+        empty &= np.array(missing, dtype=bool)[cells.index]
+    return long.without(empty, "no visit")
+
+
+def split_cells(
+    table: Table, column: str, separators: Sequence[str]
+) -> tuple[Table, Annotated[Array, "part"]]:
+    """A row for each value in a cell, and the row that each came from."""
+    cells = table.cells(column)
+    between = re.compile("|".join(map(re.escape, sorted(separators, key=len, reverse=True))), re.IGNORECASE)
+    parts = [
+        [text] if is_missing_number(text) else [part for part in between.split(text) if part.strip()] or [""]
+        for text in cells.texts.to_pylist()
+    ]
+    lists = pa.array(parts, pa.list_(pa.string())).take(cells.index)
+    rows = as_numpy(pc.list_parent_indices(lists))
+    return table.take(rows).with_column(column, lists.flatten()), rows
+
+
+def with_levels(table: Table, path: str, separator: str, levels: Sequence[str]) -> Table:
+    """The first part of each path in its place, and the next parts in columns named by `levels`."""
+    cells = table.cells(path)
+    paths = [text.split(separator) + [""] * len(levels) for text in cells.texts.to_pylist()]
+    for depth, level in enumerate((path, *levels)):
+        table = table.with_column(level, coded([parts[depth] for parts in paths], cells.index))
+    return table
+
+
+def _visit_time(table: Table, visit: float | str) -> pa.Array | str:
+    """A number, or the name of the column that holds the visit's time."""
+    return _texts(table.cells(visit)) if isinstance(visit, str) else f"{visit:.12e}"
+
+
+def _texts(cells: Cells) -> pa.Array:
+    return cells.texts.take(cells.index)
+
+
+def _stack(table: Table, columns: list[pa.Array | str]) -> pa.Array:
+    return pa.concat_arrays(
+        [pa.repeat(each, len(table)) if isinstance(each, str) else each for each in columns]
+    )

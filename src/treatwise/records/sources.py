@@ -1,0 +1,139 @@
+"""From a section of a study to its table: the one place that knows every format."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from treatwise.errors import TreatwiseError
+from treatwise.records.formats.files import SQLITE, WORKBOOKS, kind_of, locate
+from treatwise.records.formats.tables import from_memory, read_table
+from treatwise.records.table import Table
+from treatwise.study import Study
+from treatwise.study.sections import Patients
+from treatwise.study.source import Source
+
+ReadTable = Callable[[str | None, Collection[str] | None], Table]
+"""Gives the wanted columns, or all, of a source's table of some name."""
+
+_STANDARD = {"id": "patient", "time": "time"}
+_USUAL = {
+    "cbioportal": {"id": "PATIENT_ID", "time": "START_DATE", "patients": "data_clinical_patient"},
+    "biotab": {"id": "bcr_patient_barcode"},
+    "omop": {**_STANDARD, "patients": "person"},
+    "fhir": {**_STANDARD, "patients": "Patient"},
+    "meds": {**_STANDARD, "patients": "subjects"},
+    "redcap": {"id": "patient", "patients": "records"},
+}
+
+
+def completed(study: Study, section: Source) -> Source:
+    """`section`, with the study's defaults and then its format's."""
+    section = study.completed(section)
+    usual = _USUAL.get(section.format or "", {})
+    table = usual.get("patients") if isinstance(section, Patients) else None
+    defaults = {"id": usual.get("id"), "time": usual.get("time"), "table": table}
+    return section.model_copy(update={key: getattr(section, key) or value for key, value in defaults.items()})
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Opens the sections of a study. What several of them need, such as a vocabulary, is read once.
+
+    `resources` are parsed FHIR resources, which stand in for the files of every FHIR section.
+    """
+
+    study: Study
+    resources: Sequence[Mapping[str, Any]] | None = None
+    _exports: dict[tuple[str | None, str | None], Any] = field(default_factory=dict)
+
+    def open(self, name: str, section: Source, wanted: Collection[str] | None) -> Table:
+        """The table of a completed section, reshaped by its query if it has one."""
+        if not section.query:
+            return self._read(name, section, section.table, wanted)
+        if _is_url(section.source) and section.format in (None, "table") and not self._given(name, section):
+            from treatwise.records.formats.database import read_database
+
+            return read_database(self._url(section), None, section.query, None)
+        from treatwise.records.formats.sql import run_query
+
+        return run_query(section, name, lambda table: self._named_in_query(name, section, table))
+
+    def _given(self, name: str, section: Source) -> str | None:
+        return next((key for key in (name, section.source) if key in self.study.tables), None)
+
+    def _named_in_query(self, name: str, section: Source, table: str) -> Table:
+        """`source` is the section's own table; another name is a table of its source, or a file."""
+        if table.lower() == "source":
+            return self._read(name, section, section.table, None)
+        if table in self.study.tables:
+            return from_memory(self.study.tables[table], table)
+        if "." in table:
+            return read_table(locate(table, self.study.folder), None, section, None)
+        return self._read("", section, table, None, beside=True)
+
+    def _read(
+        self,
+        name: str,
+        section: Source,
+        table: str | None,
+        wanted: Collection[str] | None,
+        beside: bool = False,
+    ) -> Table:
+        if not beside and (given := self._given(name, section)):
+            return from_memory(self.study.tables[given], given)
+        if section.format not in ("omop", "fhir", "meds", "redcap"):
+            return self._plain_reader(name, section, beside)(table, wanted)
+        key = (section.format, section.source)
+        if key not in self._exports:
+            self._exports[key] = self._export(name, section)
+        return self._exports[key].read(table, section, wanted)
+
+    def _export(self, name: str, section: Source) -> Any:
+        """Each format's module is imported when a study first needs it."""
+        if section.format == "omop":
+            from treatwise.records.formats.omop import Omop
+
+            return Omop(self._plain_reader(name, section, beside=False))
+        if section.format == "fhir":
+            from treatwise.records.formats.fhir import Fhir, resources_in
+
+            if self.resources is not None:
+                return Fhir.of(self.resources, "the posted resources")
+            return Fhir.of(resources_in(self._place(name, section)), str(section.source))
+        if section.format == "meds":
+            from treatwise.records.formats.meds import Meds
+
+            return Meds(self._place(name, section))
+        from treatwise.records.formats.redcap import Redcap
+
+        return Redcap.at(self._place(name, section), section)
+
+    def _plain_reader(self, name: str, section: Source, beside: bool) -> ReadTable:
+        """With `beside`, a file that holds one table stands for its folder."""
+        if _is_url(section.source):
+            from treatwise.records.formats.database import read_database
+
+            return lambda table, wanted: read_database(self._url(section), table, None, wanted)
+        place = self._place(name, section) if section.source or not beside else self.study.folder
+        if beside and place.is_file() and kind_of(place) not in WORKBOOKS:
+            place = place.parent
+        return lambda table, wanted: read_table(place, table, section, wanted)
+
+    def _place(self, name: str, section: Source) -> Any:
+        if not section.source:
+            raise TreatwiseError(
+                f"The section '{name}' has no `source`.", "Name its file, folder or database."
+            )
+        if "://" in section.source:
+            raise TreatwiseError(
+                f"The {section.format} source of '{name}' is a URL.", "Give a file or folder."
+            )
+        return locate(section.source, self.study.folder)
+
+    def _url(self, section: Source) -> str:
+        source = str(section.source).removeprefix("sqlite:///")
+        return source if "://" in source else f"sqlite:///{locate(source, self.study.folder)}"
+
+
+def _is_url(source: str | None) -> bool:
+    return bool(source) and ("://" in str(source) or str(source).lower().endswith(SQLITE))

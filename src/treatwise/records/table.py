@@ -1,0 +1,155 @@
+"""A source's rows, whatever its format, and the account of those that are left out."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Annotated, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from treatwise.arrays import Array
+from treatwise.errors import TreatwiseError
+from treatwise.study.names import column_key, did_you_mean
+
+LONGEST_QUOTE = 60
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`origin` names the source in messages, and `numbers` gives each row's number there, where it has one.
+
+    `header` has the names of all the source's columns, of which `data` may hold only the wanted ones.
+    `semicolons` marks a file from a place where "1.234" may be a thousand and more.
+    """
+
+    data: pa.Table
+    origin: str
+    numbers: Annotated[Array, "row"] | None = None
+    left_out: Mapping[str, int] = field(default_factory=dict)
+    header: tuple[str, ...] = ()
+    semicolons: bool = False
+
+    @classmethod
+    def numbered(cls, data: pa.Table, origin: str, first: int = 1) -> "Table":
+        return cls(data, origin, np.arange(first, first + data.num_rows, dtype=np.int32))
+
+    def __len__(self) -> int:
+        return self.data.num_rows
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for place, name in enumerate(self.data.column_names):
+            places.setdefault(column_key(name), []).append(place)
+        return places
+
+    def has(self, column: str) -> bool:
+        return column_key(column) in self._places
+
+    def column(self, column: str) -> pa.ChunkedArray:
+        """The column of this name, in whatever letter case and spacing the source writes it."""
+        places = self._places.get(column_key(column), [])
+        if len(places) > 1:
+            places = [place for place in places if self.data.column_names[place] == column] or places
+        if len(places) == 1:
+            return self.data.column(places[0])
+        if places:
+            raise TreatwiseError(f"has two columns named '{column}'.", "Rename one.", self.origin)
+        header = self.header or self.data.column_names
+        remedy = did_you_mean(column, header) or "Check the name against the header."
+        raise TreatwiseError(f"has no column '{column}'.", remedy, self.origin)
+
+    def with_column(self, column: str, values: Any) -> "Table":
+        """The table with this column added, in place of any of the same name."""
+        others = [place for place in range(self.data.num_columns) if place not in self._at(column)]
+        return replace(self, data=self.data.select(others).append_column(column, values))
+
+    def take(self, rows: Array) -> "Table":
+        numbers = None if self.numbers is None else self.numbers[rows]
+        data = self.data.filter(rows) if rows.dtype == bool else self.data.take(rows)
+        return replace(self, data=data, numbers=numbers)
+
+    def without(self, rows: Annotated[Array, "row"], reason: str) -> "Table":
+        """The table less the rows of a mask, which are counted under `reason`."""
+        return self.take(~rows).noting(reason, int(rows.sum())) if rows.any() else self
+
+    def noting(self, reason: str, rows: int) -> "Table":
+        """The table, with so many more of its source's rows counted as left out."""
+        if not rows:
+            return self
+        return replace(self, left_out={**self.left_out, reason: self.left_out.get(reason, 0) + rows})
+
+    def cells(self, column: str) -> "Cells":
+        try:
+            texts, index = _distinct_texts(self.column(column))
+        except pa.ArrowException as error:
+            problem = f"holds {self.column(column).type}, which cannot be read as text, numbers or dates."
+            raise TreatwiseError(problem, "Convert it in a `query`.", self.origin, None, column) from error
+        return Cells(texts, index, self, column)
+
+    def _at(self, column: str) -> list[int]:
+        return self._places.get(column_key(column), [])
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """A column as its distinct `texts`, and each row's place in them. An empty cell is "".
+
+    Cells are interpreted once per distinct text, which is what keeps long tables quick.
+    """
+
+    texts: pa.Array
+    index: Annotated[Array, "row"]
+    table: Table
+    column: str
+
+    @cached_property
+    def counts(self) -> Annotated[Array, "text"]:
+        return np.bincount(self.index, minlength=len(self.texts))
+
+    def refuse(self, faulty: Annotated[Array, "text"], problem: str, remedy: str) -> TreatwiseError:
+        """The error for the first row with a `faulty` text, which `problem` follows."""
+        row = int(np.argmax(faulty[self.index]))
+        text = self.texts[self.index[row]].as_py()
+        quoted = repr(text[:LONGEST_QUOTE] + "…" * (len(text) > LONGEST_QUOTE)) if text else "an empty cell"
+        number = None if self.table.numbers is None else int(self.table.numbers[row])
+        return TreatwiseError(f"{quoted} {problem}", remedy, self.table.origin, number, self.column)
+
+
+def text_table(rows: Sequence[Mapping[str, Any]], origin: str, columns: Iterable[str] = ()) -> Table:
+    """A table of Python values, with a column for every key of any row and for each of `columns`."""
+    names = dict.fromkeys([*columns, *(key for row in rows for key in row)])
+    data = {str(name): pa.array([_text(row.get(name)) for row in rows], pa.string()) for name in names}
+    return Table.numbered(pa.table(data), origin)
+
+
+def as_numpy(values: pa.Array | pa.ChunkedArray) -> Array:
+    return values.to_numpy(zero_copy_only=False)
+
+
+def _text(value: object) -> str | None:
+    if value is None:
+        return None
+    text = repr(float(value)).removesuffix(".0") if isinstance(value, float) else str(value)
+    return text.encode(errors="replace").decode()
+
+
+def _distinct_texts(column: pa.ChunkedArray) -> tuple[pa.Array, Array]:
+    if not len(column) or pa.types.is_null(column.type):
+        return pa.array([""] * bool(len(column)), pa.string()), np.zeros(len(column), dtype=np.int32)
+    if isinstance(column.type, pa.BaseExtensionType) or pa.types.is_string_view(column.type):
+        column = pa.chunked_array([[_text(value) for value in column.to_pylist()]], pa.string())
+    coded = pc.dictionary_encode(column).combine_chunks()
+    values = coded.dictionary
+    if pa.types.is_timestamp(values.type):
+        values = values.cast(pa.timestamp(values.type.unit))
+    texts = pc.utf8_trim_whitespace(values.cast(pa.string()))
+    if texts.null_count or coded.null_count:
+        texts = pa.concat_arrays([texts.fill_null(""), pa.array([""])])
+    indices = coded.indices.cast(pa.int32())
+    index = as_numpy(indices.fill_null(len(values)) if coded.null_count else indices)
+    used = np.zeros(len(texts), dtype=bool)
+    used[index] = True
+    return (texts, index) if used.all() else (texts.filter(used), (used.cumsum(dtype=np.int32) - 1)[index])

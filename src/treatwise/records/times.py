@@ -1,0 +1,94 @@
+"""A time column: numeric offsets, or dates."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from treatwise.arrays import Array
+from treatwise.records.dates import ORDERS, SECONDS_A_DAY, orders_of, read_moment
+from treatwise.records.numbers import read_numbers
+from treatwise.records.spelling import is_missing_number
+from treatwise.records.table import Cells, as_numpy
+from treatwise.study.source import Source
+
+_ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?)?$"
+_ISO_WITH_OFFSET = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d:?\d\d)$"
+_COMPACT = re.compile(r"(19|2[01])\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
+_NO_DATE = ("0000-00-00", "0000-00-00 00:00:00", "9999-12-31")
+
+
+@dataclass(frozen=True, eq=False)
+class Times:
+    """Each row's time, or NaN. `dated` is None where the column has no time to tell by."""
+
+    values: Annotated[Array, "row"]
+    dated: bool | None
+
+
+def read_times(cells: Cells, source: Source, expect_dates: bool = False) -> Times:
+    """Dates if most cells are dates. A date that lacks its day is no time at all."""
+    values = _read_iso(cells.texts)
+    places = np.flatnonzero(np.isnan(values))
+    others = [unicodedata.normalize("NFKC", text) for text in cells.texts.take(places).to_pylist()]
+    given = [not is_missing_number(text, (*source.missing, *_NO_DATE)) for text in others]
+    places, others = places[given], [text for text, kept in zip(others, given, strict=True) if kept]
+    if len(values) == len(given) and not expect_dates:
+        if not others:
+            return Times(values[cells.index], None)
+        numbers = read_numbers(cells, source)
+        if numbers.stray.sum() * 2 < len(others) and not all(map(_COMPACT.fullmatch, others)):
+            return Times(numbers.by_row("A time is a number or a date, alike in every row."), False)
+    values[places] = _read_dates(cells, places, others, source.date_order)
+    marks = pa.array([*source.missing, *_NO_DATE], pa.string())
+    values[as_numpy(pc.is_in(cells.texts, marks))] = np.nan
+    return Times((np.floor(values) if source.whole_days else values)[cells.index], True)
+
+
+def _read_iso(texts: pa.Array) -> Annotated[Array, "text"]:
+    """The spelling that machines write, all at once. A faulty date leaves its kind to the slow reader."""
+    days = np.full(len(texts), np.nan)
+    for pattern, zone in ((_ISO, None), (_ISO_WITH_OFFSET, "UTC")):
+        rows = as_numpy(pc.match_substring_regex(texts, pattern))
+        if rows.any():
+            try:
+                moments = texts.filter(rows).cast(pa.timestamp("us", zone))
+            except pa.ArrowInvalid:
+                continue
+            days[rows] = as_numpy(moments.cast(pa.int64())) // 1000 / (SECONDS_A_DAY * 1000)
+    return days
+
+
+def _read_dates(cells: Cells, places: Array, texts: list[str], order: str | None) -> Array:
+    """In the stated order of day and month, or in the only one that fits every cell."""
+    orders = [order] if order else sorted(set(ORDERS).intersection(*map(orders_of, texts)))
+    readings = np.array([[_days(text, each) for text in texts] for each in orders], dtype=float)
+    unread = np.isinf(readings)
+    faulty = np.zeros(len(cells.texts), dtype=bool)
+    if unread.any(axis=1).all():
+        faulty[places] = unread[unread.sum(axis=1).argmin()]
+        raise cells.refuse(
+            faulty,
+            "is neither a number like the other times, nor a date like them.",
+            "Write it as 2024-03-31, list it under `missing`, or set `date_order`.",
+        )
+    readings = readings[~unread.any(axis=1)]
+    faulty[places] = (np.abs(readings - readings[0]) > 0).any(axis=0)
+    if faulty.any():
+        raise cells.refuse(
+            faulty,
+            "is an ambiguous date: nothing in the column says whether the day or the month comes first.",
+            'Set date_order = "dmy" or date_order = "mdy".',
+        )
+    return readings[0]
+
+
+def _days(text: str, order: str) -> float:
+    try:
+        return read_moment(text, order)
+    except (ValueError, OverflowError):
+        return np.inf

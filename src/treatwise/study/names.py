@@ -1,0 +1,33 @@
+"""When two spellings are one name."""
+
+import difflib
+import unicodedata
+from collections.abc import Iterable
+
+_INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b\u200e\u200f\u2060\u00ad"))
+_TYPOGRAPHY = str.maketrans("‘’“”‐‑–—−", "''\"\"-----")
+
+
+def tidy(text: str) -> str:
+    """`text` without stray spaces or invisible characters, and with its accents composed."""
+    if not text.isascii() or "\0" in text:
+        text = unicodedata.normalize("NFC", text.translate(_INVISIBLE))
+    return " ".join(text.split())
+
+
+def category_key(text: str) -> str:
+    """Equal for spellings that differ only in letter case, stray spaces, typography or a final full stop."""
+    text = tidy(text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY))
+    return text.casefold().removesuffix(".") or text
+
+
+def column_key(name: str) -> str:
+    """As `category_key`; in a column's name, spaces, hyphens and underscores are also alike."""
+    return category_key(name.replace("_", " ").replace("-", " "))
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or nothing where none is near."""
+    spellings = {column_key(each): each for each in known}
+    nearest = difflib.get_close_matches(column_key(name), spellings, n=1)
+    return f"Did you mean '{spellings[nearest[0]]}'?" if nearest else ""

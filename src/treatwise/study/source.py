@@ -1,0 +1,61 @@
+"""What every section that reads a table has in common."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from treatwise.study.settings import Settings
+
+ROW_NUMBER = "#row"
+"""The `id` of a table that has a row per patient and no id column."""
+
+Format = Literal["table", "omop", "fhir", "meds", "cbioportal", "biotab", "redcap"]
+
+
+def _as_text(value: object) -> object:
+    return str(value) if isinstance(value, int | float) else value
+
+
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str | int | float) else value
+
+
+Name = Annotated[str, Field(min_length=1)]
+Text = Annotated[str, BeforeValidator(_as_text)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list)]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
+Synonyms = dict[str, Text | tuple[Text, ...]]
+"""Either `spelling = "meaning"` or `meaning = ["spelling", ...]`."""
+
+
+class Defaults(Settings):
+    """The keys that the top of a study file may give for every section at once."""
+
+    source: Name | None = Field(None, repr=False)
+    format: Format | None = None
+    id: Name | None = None
+    time: Name | None = None
+    missing: Texts = ()
+    separator: Annotated[str, Field(pattern=r"^[\t -!#-~]$")] | None = None
+    encoding: Name | None = None
+    decimal: Literal[".", ","] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    whole_days: bool = False
+
+
+class Source(Defaults):
+    """Where a section's rows come from, which of them it wants, and how their cells are spelled."""
+
+    table: Name | None = None
+    query: Name | None = None
+    wide: dict[Name, Annotated[dict[Name, float | Name], Field(min_length=1)]] = Field(default_factory=dict)
+    where: dict[Name, Texts] = Field(default_factory=dict)
+    unless: dict[Name, Texts] = Field(default_factory=dict)
+    codes: Texts = ()
+    prefixes: Texts = ()
+    ancestors: Texts = ()
+    synonyms: dict[str, Text | tuple[Text, ...] | Synonyms] | Name = Field(default_factory=dict)
+
+    @property
+    def selects_codes(self) -> bool:
+        return bool(self.codes or self.prefixes or self.ancestors)

@@ -1,0 +1,75 @@
+"""A whole study."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from pydantic import Field, PrivateAttr, model_validator
+
+from treatwise.study.names import category_key
+from treatwise.study.plan import Outcome, Plan
+from treatwise.study.practice import PracticeSettings
+from treatwise.study.sections import Card, EventSource, Patients, Regimen, TherapySource
+from treatwise.study.source import Defaults, Name, Source
+
+S = TypeVar("S", bound=Source)
+
+
+class Study(Defaults):
+    """What the data are, and what is asked of them. `[therapies]` turns on practice, `[plan]` the planner."""
+
+    name: str = "Untitled study"
+    synthetic: bool = False
+    time_unit: Name = "day"
+    patients: Patients | None = None
+    events: dict[Name, EventSource] = Field(default_factory=dict)
+    therapies: dict[Name, TherapySource] = Field(default_factory=dict)
+    regimen: Regimen | None = None
+    outcome: Outcome | None = None
+    plan: Plan | None = None
+    practice: PracticeSettings = PracticeSettings()
+    card: Card = Card()
+
+    _folder: Path = PrivateAttr(default_factory=Path)
+    _tables: Mapping[str, Any] = PrivateAttr(default_factory=dict)
+
+    @property
+    def folder(self) -> Path:
+        """What the study's paths are relative to."""
+        return self._folder
+
+    @property
+    def tables(self) -> Mapping[str, Any]:
+        """Tables in memory, each standing in for the section, or the `source`, of its name."""
+        return self._tables
+
+    @property
+    def sections(self) -> dict[str, Source]:
+        """Every section that may read a table, by the name that its rows are counted under."""
+        named = {"patients": self.patients, **self.events, **self.therapies}
+        named |= {"outcome": self.outcome, "plan": self.plan}
+        return {name: section for name, section in named.items() if section}
+
+    def completed(self, section: S) -> S:
+        """`section`, with what it leaves unsaid taken from the top of the file."""
+        unsaid = Defaults.model_fields.keys() - section.model_fields_set
+        if section.source and self.source and section.source != self.source:
+            unsaid -= {"format"}
+        return section.model_copy(update={key: getattr(self, key) for key in unsaid & self.model_fields_set})
+
+    @model_validator(mode="after")
+    def _asks_something(self) -> Self:
+        if self.plan and not self.outcome:
+            raise ValueError("[plan] needs an [outcome] to plan for. Add that section")
+        if not self.therapies and not self.plan:
+            raise ValueError("nothing is to be modelled. Add [therapies.NAME], or [outcome] with [plan]")
+        if self.regimen and not self.therapies:
+            raise ValueError("[regimen] applies to [therapies], and there are none. Remove it")
+        taken = {"patients", "outcome", "plan"}
+        for name in (*self.events, *self.therapies):
+            if category_key(name) in taken:
+                raise ValueError(f"two sections are named '{name}', or the name is reserved. Rename one")
+            if "/" in name:
+                raise ValueError(f"the section name '{name}' has a '/', which divides labels. Rename it")
+            taken.add(category_key(name))
+        return self
