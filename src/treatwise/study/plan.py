@@ -4,8 +4,9 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from treatwise.study.names import category_key
 from treatwise.study.settings import Settings
-from treatwise.study.source import Source
+from treatwise.study.source import Names, Source
 
 MOST_VISITS = 400
 MOST_ACTIONS = 50
@@ -61,8 +62,8 @@ class Action(Settings):
     stop: bool = False
     maintenance: bool = False
     change: float | None = None
-    harms: dict[str, Harm] = {}
-    therapies: tuple[str, ...] | None = None
+    harms: dict[str, Harm] = Field(default_factory=dict)
+    therapies: Names | None = None
 
     @model_validator(mode="after")
     def _check_kind(self) -> Self:
@@ -133,7 +134,7 @@ class Plan(Source):
             raise ValueError("only one action may have `stop = true`")
         if stops == len(self.actions):
             raise ValueError("`actions` needs a treatment besides the one that ends care")
-        if len({name.strip().casefold() for name in self.actions}) < len(self.actions):
+        if len({category_key(name) for name in self.actions}) < len(self.actions):
             raise ValueError("two actions have names that differ only in case or spaces")
         for name, action in self.actions.items():
             if action.cost is None and not action.stop and self.cost is None:

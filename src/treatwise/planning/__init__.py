@@ -1,0 +1,1 @@
+"""Treatment over visits: outcome dynamics, beliefs, objectives, the solver, policies and simulation."""
