@@ -7,6 +7,7 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.evidence.disclosure import withheld
+from treatwise.findings import SMALLEST_GROUP
 from treatwise.records.records import Column, Records
 from treatwise.study import Study
 
@@ -51,7 +52,9 @@ def _split(variable: str, column: Column, among: Array) -> list[Subgroup]:
     kept = np.flatnonzero((sizes > 0) & ~pooled)
     groups = [Subgroup(variable, names[place], among & (places == place)) for place in kept]
     if pooled.any():
-        groups.append(Subgroup(variable, "all others", among & pooled[places]))
+        large = np.flatnonzero(pooled & (sizes >= SMALLEST_GROUP))
+        level = f"{names[large[0]]} and others" if len(large) else "all others"
+        groups.append(Subgroup(variable, level, among & pooled[places]))
     return groups if len(groups) > 1 else []
 
 

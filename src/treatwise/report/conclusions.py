@@ -121,8 +121,8 @@ def _scope(practice: PracticeEvidence) -> str:
             else "every patient had one"
         )
     return (
-        f"It says what is usual if a therapy is started now ({never}). What is usual is not a claim about "
-        "what works."
+        f"The model says what is usual if a therapy is started now ({never}). What is usual is not a claim "
+        "about what works."
     )
 
 
@@ -137,6 +137,6 @@ def _figures(practice: PracticeEvidence, overall: Comparison) -> tuple[KeyFigure
             figures.append(KeyFigure("Gain in AUPRC", gain, "+.3f", f"over {rival}"))
         figures.append(KeyFigure("AUROC", scores["auroc"], ".3f", "0.5 is chance"))
     if sets := practice.sets:
-        note = f"aiming at {sets.target:.0%}, with {sets.size.estimate:.1f} of {sets.clusters} clusters"
+        note = f"aim {sets.target:.0%}; lists {sets.size.estimate:.1f} of {sets.clusters} kinds"
         figures.append(KeyFigure("Shortlist right", sets.coverage, ".1%", note))
     return tuple(figures)

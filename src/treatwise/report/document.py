@@ -98,7 +98,7 @@ class Section:
 
 @dataclass(frozen=True)
 class Answer:
-    """A conclusion in plain words. `standing` says what the evidence made of the question."""
+    """A conclusion in plain words. The last of its `sentences` says what it does not claim."""
 
     question: str
     standing: Literal["better", "worse", "not shown"]

@@ -10,6 +10,7 @@ from treatwise.report.document import Block, Cell, Column, Figure, Table, Text
 from treatwise.report.wording import FEW, MEASURES, counted, model_name, sentence
 
 _PAPER_MEASURES: tuple[Measure, ...] = ("auroc", "auprc", "coverage_error", "lrap")
+_SUBGROUP_MEASURES: tuple[Measure, ...] = ("auroc", "lrap", "brier")
 _DECODERS = {"flat": "Logistic", "hierarchical": "Hierarchical (MHR)"}
 _GLOSSARY = (
     "AUROC and AUPRC: how well decisions are ranked for a label, averaged over labels. Coverage error: how "
@@ -143,9 +144,8 @@ def _labels(practice: PracticeEvidence) -> Iterator[Block]:
         Column("AUPRC", ".2f"),
     ]
     note = (
-        f"The gain is over {model_name(practice.rival or 'baseline').lower()}, the strongest baseline. "
-        f"Among so many intervals, some miss by chance. Labels that {FEW} patients were given or spared are "
-        "not listed."
+        f"The gain is over {_rival(practice)}. Among so many intervals, some miss by chance. Labels that "
+        f"{FEW} patients were given or spared are not listed, and a count that would reveal one is withheld."
     )
     yield Table(
         "labels", "Each label", [*columns, Column("Gain in AUPRC", "+.2f", 0)], rows, note, grouped=True
@@ -185,32 +185,27 @@ def _paper_tables(practice: PracticeEvidence, overall: Comparison) -> Iterator[B
 
 
 def practice_subgroups(practice: PracticeEvidence) -> Iterator[Block]:
-    rows: list[list[Cell]] = [
-        [
-            each.variable,
-            each.level,
-            counted(each.comparison.patients),
-            scores.get("auroc"),
-            scores.get("auprc"),
-            scores.get("lrap"),
-            each.coverage,
-            each.comparison.gains.get(practice.rival or "", {}).get("lrap"),
-        ]
-        for each in practice.subgroups
-        for scores in [each.comparison.scores[practice.main]]
-    ]
-    columns = [
-        Column("Variable"),
-        Column("Subgroup"),
-        Column("Patients"),
-        Column("AUROC", ".2f"),
-        Column("AUPRC", ".2f"),
-    ]
-    columns += [Column("LRAP", ".2f"), Column("Shortlist right", ".0%"), Column("Gain in LRAP", "+.3f", 0)]
+    shown: list[list[Cell]] = []
+    full: list[list[Cell]] = []
+    for each in practice.subgroups:
+        comparison = each.comparison
+        scores, gains = comparison.scores[practice.main], comparison.gains.get(practice.rival or "", {})
+        group = [each.variable, each.level, counted(comparison.patients)]
+        shown.append([*group, *map(scores.get, _SUBGROUP_MEASURES), each.coverage, gains.get("lrap")])
+        full.append([*group, comparison.labels, *map(scores.get, MEASURES), *map(gains.get, MEASURES)])
+    named = [Column("Variable"), Column("Subgroup"), Column("Patients")]
+    measures = [name for name, _ in MEASURES.values()]
+    every = [*named, *map(Column, ("Labels", *measures, *(f"Gain: {name}" for name in measures)))]
+    data = Table("practice-subgroups-every-measure", "Every measure by subgroup", every, full)
+    columns = [*named, *(Column(MEASURES[measure][0], ".2f") for measure in _SUBGROUP_MEASURES)]
+    columns += [Column("Shortlist right", ".0%"), Column("Gain in LRAP", "+.3f", 0)]
     note = (
-        f"The gain is over {model_name(practice.rival or 'baseline').lower()}. AUROC and AUPRC are over the "
-        "labels chosen often enough within each subgroup, so compare subgroups by LRAP."
+        f"The gain is over {_rival(practice)}. AUROC is over the labels chosen often enough within each "
+        "subgroup, and is absent if there are none."
     )
-    yield Table(
-        "practice-subgroups", "Predicting usual practice, by subgroup", columns, rows, note, grouped=True
-    )
+    title = "Predicting usual practice, by subgroup"
+    yield Table("practice-subgroups", title, columns, shown, note, grouped=True, data=data)
+
+
+def _rival(practice: PracticeEvidence) -> str:
+    return f"the strongest baseline ({model_name(practice.rival or 'none').lower()})"

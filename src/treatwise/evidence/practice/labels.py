@@ -35,7 +35,10 @@ def label_scores(contest: Contest, main: str, rival: str | None) -> tuple[LabelS
 
 
 def _revealing(decisions: Decisions, listed: Array) -> Array:
-    """In each choice, the rarest listed label, if what the listed ones leave over is a small group."""
+    """In each choice, the rarest listed label, if what the listed ones leave over is a small group.
+
+    A cluster's features go with it, since their counts add up to its own.
+    """
     hierarchy = decisions.hierarchy
     hidden = np.zeros_like(listed)
     for group in np.unique(hierarchy.group_of[listed]):
@@ -44,4 +47,4 @@ def _revealing(decisions: Decisions, listed: Array) -> Array:
         faced = decisions.chosen[:, hierarchy.cluster_of[labels[0]]] | (group == 0)
         if is_small(count_patients(decisions.patient[faced & ~chosen.any(axis=1)])):
             hidden[labels[chosen.sum(axis=0).argmin()]] = True
-    return hidden
+    return np.asarray(hidden | hidden[hierarchy.cluster_of])

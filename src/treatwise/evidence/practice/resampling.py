@@ -5,6 +5,7 @@ last positive. All figures share the same weights, which makes every difference 
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Annotated
 
 import numpy as np
@@ -39,7 +40,7 @@ class Resampler:
             [np.bincount(self.unit, each, len(self.weights)) for each in (np.nan_to_num(values), counts)]
         )
         total, count = sums.astype(np.float32) @ self.weights
-        return _centred(sums[0].sum() / sums[1].sum(), total / count)
+        return self._centred(sums[0].sum() / sums[1].sum(), total / count)
 
     def share(self, hits: Array, counts: Array | None = None) -> Estimate:
         """A proportion. Its interval is never narrower than Wilson's, which has width at 0 and at 1."""
@@ -58,7 +59,19 @@ class Resampler:
         ladder = climb(probability, chosen, _MOST_THRESHOLDS)
         cells = (np.ones(len(chosen), np.float32), (ladder.rung, self.unit))
         counts = coo_array(cells, shape=(ladder.rungs, len(self.weights))).tocsr() @ self.weights
-        return np.stack([*map(_centred, label_areas(probability, chosen), areas_under(counts))])
+        return np.stack([*map(self._centred, label_areas(probability, chosen), areas_under(counts))])
+
+    def _centred(self, figure: float, resampled: Array) -> Draws:
+        # Resampling biases average precision, and a mean over labels sheds the noise but keeps the bias.
+        return np.append(figure, figure + self._widening * (resampled - resampled.mean(dtype=float)))
+
+    @cached_property
+    def _widening(self) -> float:
+        """What makes the interval of a mean of few patients as wide as Student's."""
+        from scipy.special import stdtrit
+
+        units = max(2, int(np.count_nonzero(np.bincount(self.unit))))
+        return float(stdtrit(units - 1, 0.975) / _Z * np.sqrt((units + 1) / (units - 1)))
 
 
 def resampler_for(patient: Annotated[Array, "decision"], seed: int) -> Resampler:
@@ -73,8 +86,3 @@ def interval(draws: Draws, lowest: float = -np.inf, highest: float = np.inf) -> 
     """The figure with the middle 95% of its resampled values, kept within what the figure can be."""
     low, high = np.quantile(draws[1:], [0.025, 0.975]).clip(lowest, highest)
     return Estimate(float(draws[0]), float(min(low, draws[0])), float(max(high, draws[0])))
-
-
-def _centred(figure: float, resampled: Array) -> Draws:
-    # Resampling biases average precision, and a mean over labels sheds the noise but keeps the bias.
-    return np.append(figure, resampled - resampled.mean(dtype=float) + figure)

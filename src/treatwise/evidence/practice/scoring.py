@@ -93,7 +93,9 @@ def _with_labels(evidence: PracticeEvidence, contest: Contest, held_out: HeldOut
     if is_cluster[contest.labels].all():
         return replace(evidence, labels=listed, cluster_calibration=curve)
     evidence = replace(evidence, labels=listed, feature_calibration=curve)
-    if is_cluster.sum() == 1:
+    # Naming the commonest cluster misses at all the other decisions, so its scores would count them.
+    commonest = decisions.chosen[:, is_cluster].sum(axis=0).argmax()
+    if is_cluster.sum() == 1 or is_small(count_patients(decisions.patient[~decisions.chosen[:, commonest]])):
         return evidence
     clusters = replace(contest, labels=np.flatnonzero(is_cluster))
     return replace(
