@@ -1,5 +1,7 @@
 """Whether things given a chance of 30% happen 30% of the time."""
 
+from typing import Annotated
+
 import numpy as np
 
 from treatwise.arrays import Array
@@ -15,30 +17,32 @@ def calibration(
     decisions: Decisions, probabilities: Array, labels: Array, resampler: Resampler
 ) -> Calibration:
     """The reliability of `labels`, pooled. A bin with too few patients joins its neighbour."""
-    counts, hits, expected = tallies = np.zeros((3, len(_EDGES) - 1, len(decisions)), np.float32)
+    _, firsts, patient = np.unique(decisions.patient, return_index=True, return_inverse=True)
+    resampler, shape = resampler.take(firsts), (len(_EDGES) - 1, len(firsts))
+    tallies = np.zeros((3, *shape))
     for label in labels:
-        rows = np.flatnonzero(decisions.known[:, label])
-        probability = probabilities[rows, label]
-        place = np.searchsorted(_EDGES[1:-1], probability, side="right")
-        counts[place, rows] += 1
-        hits[place, rows] += decisions.chosen[rows, label]
-        expected[place, rows] += probability
+        known, probability = decisions.known[:, label], probabilities[:, label]
+        cell = np.ravel_multi_index((np.searchsorted(_EDGES[1:-1], probability, "right"), patient), shape)
+        for tally, values in zip(
+            tallies, (known, decisions.chosen[:, label], known * probability), strict=True
+        ):
+            tally += np.bincount(cell, values, tally.size).reshape(shape)
     bins, gap = [], 0.0
-    for start, end in _spans(counts > 0, decisions.patient):
-        count, hit, expect = tallies[:, start:end].sum(axis=1, dtype=float)
+    for start, end in _spans(tallies[0] > 0):
+        count, hit, expect = tallies[:, start:end].sum(axis=1)
         predicted = float(expect.sum() / count.sum())
         bins.append(
             CalibrationBin(float(_EDGES[start]), float(_EDGES[end]), predicted, resampler.share(hit, count))
         )
         gap += abs(expect.sum() - hit.sum())
-    return Calibration(tuple(bins), float(gap / counts.sum(dtype=float)))
+    return Calibration(tuple(bins), float(gap / tallies[0].sum()))
 
 
-def _spans(present: Array, patient: Array) -> list[tuple[int, int]]:
+def _spans(present: Annotated[Array, "bin patient"]) -> list[tuple[int, int]]:
     """Runs of neighbouring bins, each with enough patients to be published."""
     starts = [0]
     for end in range(1, len(present) + 1):
-        if len(np.unique(patient[present[starts[-1] : end].any(axis=0)])) >= SMALLEST_GROUP:
+        if present[starts[-1] : end].any(axis=0).sum() >= SMALLEST_GROUP:
             starts.append(end)
     starts = starts[:-1] or [0]
     return list(zip(starts, [*starts[1:], len(present)], strict=True))

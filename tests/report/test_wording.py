@@ -1,0 +1,28 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from treatwise.estimate import Estimate
+from treatwise.report.wording import spelled
+
+
+@pytest.mark.parametrize(
+    ("value", "spec", "text"),
+    [
+        (12345, "", "12,345"),
+        (-0.0001, "+.2f", "+0.00"),
+        (-0.256, ".1%", "−25.6%"),
+        (Estimate(0.0123, -0.002, 0.0266), "+", "+0.0123 (−0.0020 to +0.0266)"),
+        (Estimate(812.4, 95.2, 1530.0), "", "812 (95 to 1,530)"),
+        (float("nan"), "", "–"),
+        (None, ".2f", "–"),
+    ],
+)
+def test_figures_are_spelled_to_suit_their_size(value, spec, text):
+    assert spelled(value, spec) == text
+
+
+@given(st.floats(1e-3, 1e9), st.sampled_from([-1, 1]))
+def test_three_digits_survive(size, sign):
+    text = spelled(sign * size).replace("−", "-").replace(",", "")
+    assert float(text) == pytest.approx(sign * size, rel=0.0051)
