@@ -8,7 +8,6 @@ import numpy as np
 from treatwise.arrays import Array
 from treatwise.practice.hierarchy import Cluster, Feature, Hierarchy
 from treatwise.records.records import Records
-from treatwise.study import Study
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,7 +42,7 @@ class Decisions:
 
     @property
     def asked(self) -> Annotated[Array, "decision label"]:
-        """Where a label's conditional choice was seen: a cluster's always, a feature's if its cluster started."""
+        """Where a label's own choice was seen: a cluster's always, a feature's if its cluster started."""
         return self.known & (self.hierarchy.is_cluster | self.chosen[:, self.hierarchy.cluster_of])
 
     def take(self, rows: Array) -> "Decisions":
@@ -57,7 +56,7 @@ class Decisions:
         return Decisions(self.hierarchy.keeping(kept), self.patient, self.time, *labelled)
 
 
-def declared_hierarchy(study: Study, records: Records) -> Hierarchy:
+def declared_hierarchy(records: Records) -> Hierarchy:
     """The study's clusters and columns, with the values that the records hold."""
     values: dict[tuple[str, str], list[str]] = {}
     for code in records.codes:
@@ -68,23 +67,19 @@ def declared_hierarchy(study: Study, records: Records) -> Hierarchy:
             Cluster(
                 name,
                 tuple(
-                    Feature(column, column in therapy.one_of, tuple(values[name, column]))
-                    for column in (*therapy.one_of, *therapy.any_of)
+                    Feature(column, one_of, tuple(values[name, column]))
+                    for column, one_of in columns.items()
                     if (name, column) in values
                 ),
             )
-            for name, therapy in study.therapies.items()
+            for name, columns in records.schema.clusters.items()
         )
     )
 
 
-def find_decisions(study: Study, records: Records) -> Decisions:
+def find_decisions(records: Records) -> Decisions:
     """Every (patient, time) at which a therapy starts."""
-    return decisions_under(declared_hierarchy(study, records), records)
-
-
-def decisions_under(hierarchy: Hierarchy, records: Records) -> Decisions:
-    """Every (patient, time) at which a therapy starts, with labels from `hierarchy`."""
+    hierarchy = declared_hierarchy(records)
     therapy = np.array([code.role == "therapy" for code in records.codes], dtype=bool)
     events = records.events.take(therapy[records.events.code])
     opens = np.ones(len(events), dtype=bool)

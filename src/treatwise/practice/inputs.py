@@ -1,14 +1,16 @@
-"""What a model is told about each decision, as one table."""
+"""What a model is told about each decision."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
+
+import numpy as np
 
 from treatwise.arrays import Array
 
 
 @dataclass(frozen=True)
 class Input:
-    """A column. Columns that share a `fact`, such as the one-hot columns of a category, are explained as one."""
+    """A column. Those that share a `fact`, such as a category's one-hot columns, are explained as one."""
 
     name: str
     fact: str
@@ -16,14 +18,38 @@ class Input:
 
 
 @dataclass(frozen=True, eq=False)
+class Steps:
+    """Histories as sequences, for the paper's networks. A decision's are rows `start` up to `end`.
+
+    A value is NaN where the step lacks the code. The inputs before column `traits` are the static ones.
+    """
+
+    values: Annotated[Array, "step code"]
+    facts: tuple[str, ...]
+    traits: int
+    start: Annotated[Array, "decision"]
+    end: Annotated[Array, "decision"]
+
+
+@dataclass(frozen=True, eq=False)
 class Inputs:
-    """Values are float32, and NaN where missing."""
+    """A row per decision. Values are float32, and NaN where missing."""
 
     values: Annotated[Array, "decision input"]
     columns: tuple[Input, ...]
+    steps: Steps | None = None
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def take(self, decisions: Array) -> "Inputs":
-        return Inputs(self.values[decisions], self.columns)
+    def take(self, rows: Array) -> "Inputs":
+        steps = self.steps and replace(self.steps, start=self.steps.start[rows], end=self.steps.end[rows])
+        return Inputs(self.values[rows], self.columns, steps)
+
+
+def columns_by_fact(columns: tuple[Input, ...]) -> dict[str, Array]:
+    """The places of each fact's columns."""
+    places: dict[str, list[int]] = {}
+    for place, column in enumerate(columns):
+        places.setdefault(column.fact, []).append(place)
+    return {fact: np.array(found) for fact, found in places.items()}

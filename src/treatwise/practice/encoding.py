@@ -1,0 +1,49 @@
+"""Inputs as numbers between 0 and 1, for models that add them up."""
+
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from treatwise.arrays import Array
+
+_SAMPLE = 20_000
+
+
+class Ramps(NamedTuple):
+    """Piecewise-linear encoding (Gorishniy, Rubachev and Babenko): each feature is a ramp over one input.
+
+    A ramp rises from 0 at `low` to 1 at `low + width`, is `if_missing` where the input is, and is centred.
+    """
+
+    column: Annotated[Array, "feature"]
+    low: Annotated[Array, "feature"]
+    width: Annotated[Array, "feature"]
+    if_missing: Annotated[Array, "feature"]
+    centre: Annotated[Array, "feature"]
+
+    def encode(self, values: Any) -> Any:
+        """From "row input" to "row feature", on NumPy or JAX arrays."""
+        xp = values.__array_namespace__()
+        picked = values[:, self.column]
+        ramp = xp.clip((picked - self.low) / self.width, 0, 1)
+        return xp.where(xp.isnan(picked), self.if_missing, ramp) - self.centre
+
+
+def learn_ramps(values: Annotated[Array, "row input"], most: int) -> Ramps:
+    """Up to `most` ramps per input, between its quantiles: more for an input that more rows have."""
+    values = values[:: -(-len(values) // _SAMPLE)]
+    # A flat first ramp gives the encoding a feature even where every input is constant.
+    ramps = [(0, 0.0, np.inf, 0.0)]
+    for column, cells in enumerate(np.sort(values.T, axis=1)):
+        seen = cells[~np.isnan(cells)]
+        if len(seen) == 0:
+            continue
+        share = len(seen) / len(cells)
+        count = int(np.clip(np.sqrt(len(seen)) * (1 / 4 if share > 1 / 3 else 1 / 12), 1, most))
+        edges = np.unique(seen[np.linspace(0, len(seen) - 1, count + 1).astype(int)])
+        ramps += [(column, low, width, 0.0) for low, width in zip(edges[:-1], np.diff(edges), strict=True)]
+        if 1 / 3 < share < 1 or (share < 1 and len(edges) == 1):
+            ramps.append((column, 0.0, np.inf, 1.0))
+    place, low, width, if_missing = np.array(ramps, dtype=np.float32).T
+    raw = Ramps(place.astype(np.int32), low, width, if_missing, np.zeros_like(low))
+    return raw._replace(centre=raw.encode(values).mean(axis=0))

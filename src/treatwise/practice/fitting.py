@@ -1,0 +1,105 @@
+"""Fitting a practice model. Whatever needs held-out patients takes them from the training patients."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.errors import TreatwiseError
+from treatwise.parallel import run_all
+from treatwise.practice.blend import Blend, Weighting, fit_weights
+from treatwise.practice.boosting import fit_trees, learned_labels, scout_trees
+from treatwise.practice.conformal import calibrate_sets
+from treatwise.practice.decisions import Decisions
+from treatwise.practice.decoder import Decoder, base_logits
+from treatwise.practice.explanation import typical_rows
+from treatwise.practice.inputs import Inputs
+from treatwise.practice.linear import fit_linear
+from treatwise.practice.network import Network
+from treatwise.practice.paper.network import PaperNetwork
+from treatwise.practice.predictor import Predictor
+from treatwise.study.practice import ModelName
+
+FEWEST_PATIENTS = 5
+_INNER_FOLDS = 5
+_ENOUGH_HELD_OUT = 1000
+_SLOWEST_RATE, _MOST_ROUNDS = 0.06, 900
+_QUICK_RATE = 0.15
+
+
+def fit_predictor(
+    inputs: Inputs,
+    decisions: Decisions,
+    seed: int = 0,
+    coverage: float = 0.9,
+    quick: bool = False,
+    model: ModelName = "default",
+) -> Predictor:
+    """Fit the named model. A `quick` default has fewer trees, and a linear model in place of the network."""
+    patients, patient = np.unique(decisions.patient, return_inverse=True)
+    if len(patients) < FEWEST_PATIENTS:
+        raise TreatwiseError(
+            f"Only {len(patients)} patients with a decision are left to learn usual practice from.",
+            f"At least {FEWEST_PATIENTS} are needed, and a few hundred for a model to rely on.",
+        )
+    fold = np.random.default_rng(seed).permutation(len(patients))[patient] % _INNER_FOLDS
+    fitted: Blend | PaperNetwork
+    if model == "default":
+        fitted, held, probabilities = _fit_blend(inputs, decisions, fold, seed, quick)
+    else:
+        from treatwise.practice.paper.fitting import fit_paper_network
+
+        fitted = fit_paper_network(model, inputs, decisions, fold == 0, seed)
+        held = np.flatnonzero(fold == 0)
+        probabilities = fitted.predict(inputs.take(held))
+    conformal = calibrate_sets(probabilities, decisions.take(held), coverage)
+    return Predictor(decisions.hierarchy, inputs.columns, fitted, conformal, typical_rows(inputs))
+
+
+def _fit_blend(
+    inputs: Inputs, decisions: Decisions, fold: Annotated[Array, "decision"], seed: int, quick: bool
+) -> tuple[Blend, Array, Annotated[Array, "held label"]]:
+    """The blend, the rows that were held out on the way, and its probabilities for those.
+
+    Members are first fitted without an inner fold, or without each of several if one is too small. That
+    settles the number of trees, the weights and the conformal threshold. The final members see every row.
+    """
+    folds = int(
+        np.clip(np.ceil(_ENOUGH_HELD_OUT * _INNER_FOLDS / len(decisions)), 1, 2 if quick else _INNER_FOLDS)
+    )
+    helds = [fold == each for each in range(folds)]
+    trainings = [*(~held for held in helds), np.ones(len(decisions), dtype=bool)]
+
+    def fit_smooth() -> list[Network]:
+        if quick:
+            return [
+                fit_linear(inputs.values[each], decisions.chosen[each], decisions.asked[each])
+                for each in trainings
+            ]
+        from treatwise.practice.network_fitting import fit_networks
+
+        return fit_networks(inputs.values, decisions, trainings, seed)
+
+    def fit_boosted() -> tuple[Any, ...]:
+        scouts = [scout_trees(inputs, decisions, held, seed) for held in helds]
+        # More rows, and shorter steps, bear a longer way than the scouts found.
+        distance = 1.3 * float(np.mean([scout.distance for scout in scouts]))
+        rate = max(_QUICK_RATE if quick else _SLOWEST_RATE, distance / _MOST_ROUNDS)
+        return scouts, fit_trees(inputs, decisions, round(distance / rate), rate, seed)
+
+    jobs: list[Callable[[], Any]] = [fit_boosted, fit_smooth]
+    (scouts, trees), (*inner, network) = run_all(
+        lambda job: job(), jobs, "" if quick else "Learning usual practice"
+    )
+    logits = np.concatenate(
+        [
+            np.stack([scout.logits, smooth.logits(inputs.values[held])], axis=2)
+            for scout, smooth, held in zip(scouts, inner, helds, strict=True)
+        ]
+    )
+    rows = np.concatenate([np.flatnonzero(held) for held in helds])
+    base = base_logits(decisions)
+    weights = fit_weights(logits, base, decisions.take(rows), learned_labels(decisions))
+    weighting = Weighting(Decoder.observed(decisions), base, weights)
+    return Blend(trees, network, weighting), rows, weighting.marginal(logits)

@@ -1,0 +1,1 @@
+"""The networks of Yang, Fasching and Tresp: three encoders and two decoders."""

@@ -1,0 +1,36 @@
+"""A fitted practice model, on a table of inputs."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
+
+from treatwise.arrays import Array
+from treatwise.practice.blend import Blend
+from treatwise.practice.conformal import Conformal
+from treatwise.practice.hierarchy import Hierarchy
+from treatwise.practice.inputs import Input, Inputs
+from treatwise.practice.paper.network import PaperNetwork
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Predictor:
+    """`typical` rows are each fact's medians in the quarters of the training decisions, for explanations."""
+
+    hierarchy: Hierarchy
+    columns: tuple[Input, ...]
+    model: Annotated[Blend | PaperNetwork, Field(discriminator="kind")]
+    conformal: Conformal
+    typical: Annotated[Array, "quarter input"]
+
+    def __repr__(self) -> str:
+        return (
+            f"Predictor({self.model.kind}, {len(self.columns)} inputs, {len(self.hierarchy.labels)} labels)"
+        )
+
+    def predict(self, inputs: Inputs | Annotated[Array, "row input"]) -> Annotated[Array, "row label"]:
+        """Each label's marginal probability, if a therapy is started now."""
+        return self.model.predict(inputs if isinstance(inputs, Inputs) else Inputs(inputs, self.columns))
+
+    def sets(self, probabilities: Annotated[Array, "row label"]) -> Annotated[Array, "row cluster"]:
+        return self.conformal.sets(probabilities[:, self.hierarchy.is_cluster])

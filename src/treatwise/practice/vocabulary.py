@@ -1,0 +1,106 @@
+"""The patient facts and event codes that a model knows, learned from its training patients alone."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.practice.decisions import Decisions
+from treatwise.practice.timeline import Timeline
+from treatwise.records.records import Code, Column, Records
+
+FEWEST_PATIENTS = 5
+"""A category or code seen in fewer patients teaches nothing, and might identify them."""
+MOST_CATEGORIES = 64
+MOST_TRACKED = 256
+"""Inputs are built for this many codes, so their width does not grow with the vocabulary."""
+
+
+@dataclass(frozen=True)
+class Trait:
+    """A patient feature: its familiar `categories` or, for a number, the range that nearly everyone is in."""
+
+    name: str
+    categories: tuple[str, ...] | None = None
+    usual_range: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """`familiar` codes were seen in enough patients; of these, models are told about the `tracked` ones."""
+
+    traits: tuple[Trait, ...]
+    familiar: tuple[Code, ...]
+    tracked: tuple[Code, ...]
+    dated: bool
+
+    @cached_property
+    def _column(self) -> dict[Code, int]:
+        return {code: column for column, code in enumerate(self.tracked)}
+
+    def columns(self, records: Records) -> Annotated[Array, "event"]:
+        """Each event's place among the tracked codes, or -1."""
+        present, which = np.unique(records.events.code, return_inverse=True)
+        return np.array([self._column.get(records.codes[code], -1) for code in present], dtype=np.int64)[
+            which
+        ]
+
+
+def learn_vocabulary(records: Records, decisions: Decisions) -> Vocabulary:
+    """Learn from the histories of `decisions`, and from nothing else in `records`."""
+    timeline = Timeline(records, decisions.patient, decisions.time).take(slice(None))
+    traits = tuple(_learn_trait(name, column) for name, column in timeline.records.features.items())
+    events = timeline.records.events.take(timeline.first_seen >= 0)
+    pairs = np.unique(events.patient.astype(np.int64) * len(records.codes) + events.code)
+    patients = np.bincount(pairs % len(records.codes), minlength=len(records.codes))
+    familiar = tracked = np.flatnonzero(patients >= FEWEST_PATIENTS)
+    if len(familiar) > MOST_TRACKED:
+        strength = _association(timeline, decisions)[familiar]
+        tracked = np.sort(familiar[np.argsort(-strength, kind="stable")[:MOST_TRACKED]])
+    return Vocabulary(
+        traits,
+        tuple(records.codes[code] for code in familiar),
+        tuple(records.codes[code] for code in tracked),
+        records.clock.dated,
+    )
+
+
+def _learn_trait(name: str, column: Column) -> Trait:
+    if column.categories is None:
+        seen = np.sort(column.values[~np.isnan(column.values)])
+        if len(seen) < 2 * FEWEST_PATIENTS:
+            return Trait(name)
+        return Trait(name, usual_range=(float(seen[FEWEST_PATIENTS - 1]), float(seen[-FEWEST_PATIENTS])))
+    counts = np.bincount(column.values[column.values >= 0], minlength=len(column.categories))
+    commonest = np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]
+    kept = sorted(column.categories[each] for each in commonest if counts[each] >= FEWEST_PATIENTS)
+    return Trait(name, categories=tuple(kept))
+
+
+def _association(timeline: Timeline, decisions: Decisions) -> Annotated[Array, "code"]:
+    """How much each code, when new since the last decision, says about the next: summed squared correlations.
+
+    A number counts by its presence and by its value.
+    """
+    from scipy import sparse
+
+    seen = timeline.first_seen >= 0
+    events, codes = timeline.records.events.take(seen), len(timeline.records.codes)
+    is_number = ~np.isnan(events.value)
+    value = np.nan_to_num(events.value)
+    mean = np.bincount(events.code, value, codes) / np.maximum(np.bincount(events.code, is_number, codes), 1)
+
+    def table(entries: Array) -> "sparse.csr_array":
+        place = (events.code, timeline.first_seen[seen])
+        return sparse.csr_array((entries, place), shape=(codes, len(decisions)))
+
+    common = np.argsort(-decisions.chosen.sum(axis=0), kind="stable")[:MOST_TRACKED]
+    chosen = decisions.chosen[:, common].astype(np.float32)
+    labels = (chosen - chosen.mean(axis=0)) / (chosen.std(axis=0) + 0.05)
+    strength = np.zeros(codes)
+    for signal in (table(np.ones(len(events))).sign(), table((value - mean[events.code]) * is_number).sign()):
+        spread = signal.power(2).sum(axis=1) - signal.sum(axis=1) ** 2 / len(decisions)
+        strength += ((signal @ labels) ** 2).sum(axis=1) / (spread + FEWEST_PATIENTS)
+    return strength
