@@ -1,4 +1,4 @@
-"""From the tables of a study's sections to Records: the same steps for a registry and for one posted visit."""
+"""From the tables of a study to Records: the same steps for a registry and for one posted visit."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Whether a column holds numbers or categories, and how these are spelled: from its cells, or from training."""
+"""Whether a column holds numbers or categories, and how they are spelled: by its cells, or by training."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

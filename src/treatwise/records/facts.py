@@ -220,6 +220,8 @@ def _part(codes: tuple[Code, ...], rows: Rows, code: Array | int, value: Array |
     """Arrays are shared with `rows` where every row is kept, and constants take no memory."""
     chosen = slice(None) if kept.all() else kept
     patient = rows.patient[chosen]
-    code, value = (each[chosen] if isinstance(each, np.ndarray) else each for each in (code, value))
-    constants = (np.broadcast_to(code, patient.shape), np.broadcast_to(value, patient.shape))
-    return Part(codes, Events(patient, rows.time[chosen], *constants))
+    said = (
+        each[chosen] if isinstance(each, np.ndarray) else np.broadcast_to(each, patient.shape)
+        for each in (code, value)
+    )
+    return Part(codes, Events(patient, rows.time[chosen], *said))

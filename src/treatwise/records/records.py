@@ -117,6 +117,9 @@ class Records:
         """Patient `p`'s events are those from `starts[p]` up to `starts[p + 1]`."""
         return np.searchsorted(self.events.patient, np.arange(len(self) + 1))
 
+    def have_role(self, *roles: Role) -> Annotated[Array, "event"]:
+        return np.array([code.role in roles for code in self.codes], dtype=bool)[self.events.code]
+
     def find(self, patient: object) -> int:
         """The place of the patient with this id, spelled exactly."""
         spelled = str(patient).strip()

@@ -1,7 +1,7 @@
 """Common shapes that need no SQL: a choice of rows, a column per visit, several values in a cell, paths."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated
 
 import numpy as np
@@ -27,6 +27,26 @@ def coded(texts: Sequence[str | None], index: Array) -> pa.Array:
     return pa.DictionaryArray.from_arrays(
         pa.array(index), pa.array([text or "" for text in texts], pa.string())
     )
+
+
+def combinations(
+    table: Table, columns: Iterable[str]
+) -> tuple[list[tuple[str, ...]], Annotated[Array, "row"]]:
+    """The distinct combinations of some columns' texts, and each row's. An absent column is empty."""
+    distinct: list[tuple[str, ...]] = [()] * bool(len(table))
+    index = np.zeros(len(table), dtype=np.int64)
+    for column in columns:
+        if not table.has(column):
+            distinct = [(*each, "") for each in distinct]
+            continue
+        cells = table.cells(column)
+        texts = cells.texts.to_pylist()
+        pairs = pa.array(index * len(texts) + cells.index).dictionary_encode()
+        distinct = [
+            (*distinct[pair // len(texts)], texts[pair % len(texts)]) for pair in pairs.dictionary.to_pylist()
+        ]
+        index = as_numpy(pairs.indices).astype(np.int64)
+    return distinct, index
 
 
 def selected(table: Table, section: Source) -> Table:

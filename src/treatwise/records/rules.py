@@ -38,7 +38,7 @@ def settled(records: Records) -> Records:
     starts = listed.take(~refill)
     time = _regimen_starts(starts, schema.regimen_within) if schema.regimen_within else starts.time
     therapies = replace(starts, time=time, value=np.full(len(starts), np.nan))
-    others = records.events.take(~_have_role(records, "therapy"))
+    others = records.events.take(~records.have_role("therapy"))
     return replace(records, events=in_order([others, therapies], len(records)))
 
 
@@ -47,13 +47,9 @@ def as_known_at(records: Records, time: Annotated[Array, "patient"] | float) -> 
     times = np.broadcast_to(time, len(records))
     events, listed = records.events, records.listed
     limit = times[events.patient]
-    known = np.where(_have_role(records, "therapy", "plan"), events.time < limit, events.time <= limit)
+    known = np.where(records.have_role("therapy", "plan"), events.time < limit, events.time <= limit)
     listed = None if listed is None else listed.take(listed.time < times[listed.patient])
     return settled(replace(records, events=events.take(known), listed=listed))
-
-
-def _have_role(records: Records, *roles: str) -> Annotated[Array, "event"]:
-    return np.array([code.role in roles for code in records.codes], dtype=bool)[records.events.code]
 
 
 def _regimen_starts(starts: Events, within: float) -> Annotated[Array, "event"]:

@@ -1,19 +1,16 @@
 """From a section of a study to its table: the one place that knows every format."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from treatwise.errors import TreatwiseError
 from treatwise.records.formats.files import SQLITE, WORKBOOKS, kind_of, locate
 from treatwise.records.formats.tables import from_memory, read_table
-from treatwise.records.table import Table
+from treatwise.records.table import ReadTable, Table
 from treatwise.study import Study
 from treatwise.study.sections import Patients
 from treatwise.study.source import Source
-
-ReadTable = Callable[[str | None, Collection[str] | None], Table]
-"""Gives the wanted columns, or all, of a source's table of some name."""
 
 _STANDARD = {"id": "patient", "time": "time"}
 _USUAL = {
@@ -22,7 +19,7 @@ _USUAL = {
     "omop": {**_STANDARD, "patients": "person"},
     "fhir": {**_STANDARD, "patients": "Patient"},
     "meds": {**_STANDARD, "patients": "subjects"},
-    "redcap": {"id": "patient", "patients": "records"},
+    "redcap": {"id": "patient", "time": "visit", "patients": "records"},
 }
 
 
@@ -50,7 +47,11 @@ class Sources:
         """The table of a completed section, reshaped by its query if it has one."""
         if not section.query:
             return self._read(name, section, section.table, wanted)
-        if _is_url(section.source) and section.format in (None, "table") and not self._given(name, section):
+        if (
+            is_database(section.source)
+            and section.format in (None, "table")
+            and not self._given(name, section)
+        ):
             from treatwise.records.formats.database import read_database
 
             return read_database(self._url(section), None, section.query, None)
@@ -82,7 +83,7 @@ class Sources:
         if not beside and (given := self._given(name, section)):
             return from_memory(self.study.tables[given], given)
         if section.format not in ("omop", "fhir", "meds", "redcap"):
-            return self._plain_reader(name, section, beside)(table, wanted)
+            return self._plain_reader(name, section, beside)(table, wanted, None)
         key = (section.format, section.source)
         if key not in self._exports:
             self._exports[key] = self._export(name, section)
@@ -110,14 +111,14 @@ class Sources:
 
     def _plain_reader(self, name: str, section: Source, beside: bool) -> ReadTable:
         """With `beside`, a file that holds one table stands for its folder."""
-        if _is_url(section.source):
+        if is_database(section.source):
             from treatwise.records.formats.database import read_database
 
-            return lambda table, wanted: read_database(self._url(section), table, None, wanted)
+            return lambda table, wanted, among: read_database(self._url(section), table, None, wanted, among)
         place = self._place(name, section) if section.source or not beside else self.study.folder
         if beside and place.is_file() and kind_of(place) not in WORKBOOKS:
             place = place.parent
-        return lambda table, wanted: read_table(place, table, section, wanted)
+        return lambda table, wanted, among: read_table(place, table, section, wanted)
 
     def _place(self, name: str, section: Source) -> Any:
         if not section.source:
@@ -135,5 +136,5 @@ class Sources:
         return source if "://" in source else f"sqlite:///{locate(source, self.study.folder)}"
 
 
-def _is_url(source: str | None) -> bool:
+def is_database(source: str | None) -> bool:
     return bool(source) and ("://" in str(source) or str(source).lower().endswith(SQLITE))

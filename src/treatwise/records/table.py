@@ -1,6 +1,6 @@
 """A source's rows, whatever its format, and the account of those that are left out."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Any
@@ -93,6 +93,13 @@ class Table:
         return self._places.get(column_key(column), [])
 
 
+Among = tuple[str, Collection[int]]
+"""A column, and the only values of it that are needed: a hint that lets a database send less."""
+
+ReadTable = Callable[[str | None, Collection[str] | None, Among | None], Table]
+"""Gives the wanted columns, or all, of a source's table of some name."""
+
+
 @dataclass(frozen=True, eq=False)
 class Cells:
     """A column as its distinct `texts`, and each row's place in them. An empty cell is "".
@@ -121,8 +128,12 @@ class Cells:
 def text_table(rows: Sequence[Mapping[str, Any]], origin: str, columns: Iterable[str] = ()) -> Table:
     """A table of Python values, with a column for every key of any row and for each of `columns`."""
     names = dict.fromkeys([*columns, *(key for row in rows for key in row)])
-    data = {str(name): pa.array([_text(row.get(name)) for row in rows], pa.string()) for name in names}
+    data = {str(name): text_column([row.get(name) for row in rows]) for name in names}
     return Table.numbered(pa.table(data), origin)
+
+
+def text_column(values: Iterable[object]) -> pa.Array:
+    return pa.array([_text(value) for value in values], pa.string())
 
 
 def as_numpy(values: pa.Array | pa.ChunkedArray) -> Array:
@@ -140,7 +151,7 @@ def _distinct_texts(column: pa.ChunkedArray) -> tuple[pa.Array, Array]:
     if not len(column) or pa.types.is_null(column.type):
         return pa.array([""] * bool(len(column)), pa.string()), np.zeros(len(column), dtype=np.int32)
     if isinstance(column.type, pa.BaseExtensionType) or pa.types.is_string_view(column.type):
-        column = pa.chunked_array([[_text(value) for value in column.to_pylist()]], pa.string())
+        column = pa.chunked_array([text_column(column.to_pylist())])
     coded = pc.dictionary_encode(column).combine_chunks()
     values = coded.dictionary
     if pa.types.is_timestamp(values.type):

@@ -70,8 +70,8 @@ class TherapySource(Source):
     path: Name | None = None
     path_separator: Name = "|"
     levels: Names = ()
-    refill_within: float | None = Field(None, gt=0)
-    rare_below: int | None = Field(None, ge=2)
+    refill_within: float | None = Field(default=None, gt=0)
+    rare_below: int | None = Field(default=None, ge=2)
 
     @property
     def columns(self) -> dict[str, bool]:

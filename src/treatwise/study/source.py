@@ -31,7 +31,7 @@ Synonyms = dict[str, Text | tuple[Text, ...]]
 class Defaults(Settings):
     """The keys that the top of a study file may give for every section at once."""
 
-    source: Name | None = Field(None, repr=False)
+    source: Name | None = Field(default=None, repr=False)
     format: Format | None = None
     id: Name | None = None
     time: Name | None = None
@@ -41,6 +41,7 @@ class Defaults(Settings):
     decimal: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     whole_days: bool = False
+    vocabulary: Name | None = None
 
 
 class Source(Defaults):

@@ -27,7 +27,7 @@ class Study(Defaults):
     regimen: Regimen | None = None
     outcome: Outcome | None = None
     plan: Plan | None = None
-    practice: PracticeSettings = PracticeSettings()
+    practice: PracticeSettings = PracticeSettings.model_validate({})
     card: Card = Card()
 
     _folder: Path = PrivateAttr(default_factory=Path)
@@ -46,7 +46,7 @@ class Study(Defaults):
     @property
     def sections(self) -> dict[str, Source]:
         """Every section that may read a table, by the name that its rows are counted under."""
-        named = {"patients": self.patients, **self.events, **self.therapies}
+        named: dict[str, Source | None] = {"patients": self.patients, **self.events, **self.therapies}
         named |= {"outcome": self.outcome, "plan": self.plan}
         return {name: section for name, section in named.items() if section}
 

@@ -30,6 +30,7 @@ class _Layout:
     header: Header
     header_lines: int
     even_rows: int
+    quoted: bool = True
 
 
 def read_delimited(file: File, source: Source, wanted: Collection[str] | None) -> Table:
@@ -44,14 +45,9 @@ def read_delimited(file: File, source: Source, wanted: Collection[str] | None) -
     layout = max(layouts, key=lambda each: (each.header.matches, each.even_rows, len(each.header.names)))
     header, places = layout.header, layout.header.places(wanted)
     if layout.header_lines == len(head) < ROWS_SEARCHED:
-        data, uneven = pa.table([pa.array([], pa.string())] * len(places), list(map(str, places))), []
+        data = pa.table([pa.array([], pa.string())] * len(places), list(map(str, places)))
     else:
-        data, uneven = _parse(file, encoding, layout, places)
-    rows = data.num_rows + len(uneven)
-    if lines > layout.header_lines + rows:
-        _check_quotes(file, encoding, layout.separator)
-    if uneven:
-        data = _with_uneven_rows(data, uneven, layout, places, file)
+        data = _body(file, encoding, layout, places, lines)
     if f'{layout.separator} "' in "".join(head):
         data = pa.table([_unquoted(column) for column in data.columns], data.column_names)
     data = data.rename_columns([header.names[place] for place in places])
@@ -90,9 +86,25 @@ def _layout(head: list[str], separator: str, wanted: Collection[str] | None) -> 
     return _Layout(separator, header, lines[header.end - 1], even)
 
 
+def _body(file: File, encoding: str, layout: _Layout, places: list[int], lines: int) -> pa.Table:
+    """A quote left open would swallow rows. It is refused, except between tabs, where quoting is optional."""
+    data, uneven = _parse(file, encoding, layout, places)
+    swallowed = data is None or lines > layout.header_lines + len(data) + len(uneven)
+    if swallowed and (row := _row_of_open_quote(file, encoding, layout.separator)):
+        if layout.separator != "\t":
+            remedy = 'Close the quote, or write a quote inside a cell as "".'
+            raise TreatwiseError("has a quotation mark that is not closed.", remedy, file, row)
+        layout = replace(layout, quoted=False)
+        data, uneven = _parse(file, encoding, layout, places)
+    if data is None:
+        remedy = "Check that it is a table in one encoding, and that no row is longer than 8 MB."
+        raise TreatwiseError("cannot be read as a table.", remedy, file)
+    return _with_uneven_rows(data, uneven, layout, places, file) if uneven else data
+
+
 def _parse(
     file: File, encoding: str, layout: _Layout, places: list[int]
-) -> tuple[pa.Table, list[arrow_csv.InvalidRow]]:
+) -> tuple[pa.Table | None, list[arrow_csv.InvalidRow]]:
     uneven: list[arrow_csv.InvalidRow] = []
 
     def put_by(row: arrow_csv.InvalidRow) -> str:
@@ -109,6 +121,7 @@ def _parse(
     )
     parsing = arrow_csv.ParseOptions(
         delimiter=layout.separator,
+        quote_char=layout.quoted and '"',
         newlines_in_values=True,
         ignore_empty_lines=False,
         invalid_row_handler=put_by,
@@ -119,22 +132,19 @@ def _parse(
     try:
         with opened(file) as stream:
             return arrow_csv.read_csv(stream, reading, parsing, converting), uneven
-    except (pa.ArrowException, UnicodeError) as error:
-        _check_quotes(file, encoding, layout.separator)
-        remedy = "Check that it is a table in one encoding, and that no row is longer than 8 MB."
-        raise TreatwiseError("cannot be read as a table.", remedy, file) from error
+    except (pa.ArrowException, UnicodeError):
+        return None, uneven
 
 
-def _check_quotes(file: File, encoding: str, separator: str) -> None:
-    """A cell that spans lines is refused if it only does so because a quote was left open."""
+def _row_of_open_quote(file: File, encoding: str, separator: str) -> int | None:
     with _as_text(file, encoding) as text:
-        reader, row = csv.reader(text, delimiter=separator, strict=True), 0
+        row = 1
         try:
-            for _ in reader:
+            for _ in csv.reader(text, delimiter=separator, strict=True):
                 row += 1
         except csv.Error:
-            remedy = 'Close the quote, or write a quote inside a cell as "".'
-            raise TreatwiseError("has a quotation mark that is not closed.", remedy, file, row + 1) from None
+            return row
+    return None
 
 
 def _with_uneven_rows(
@@ -143,7 +153,12 @@ def _with_uneven_rows(
     """Short rows get empty cells at the end, as spreadsheets leave them. Long rows are ambiguous."""
     width = len(layout.header.names)
     rows = np.array([row.number for row in uneven]) - layout.header_lines - 1
-    reader = csv.reader((row.text for row in uneven), delimiter=layout.separator, skipinitialspace=True)
+    reader = csv.reader(
+        (row.text for row in uneven),
+        delimiter=layout.separator,
+        skipinitialspace=True,
+        quotechar='"' if layout.quoted else None,
+    )
     padded = [cells + [""] * width for cells in reader]
     for row, cells in zip(rows.tolist(), padded, strict=True):
         if "".join(cells[width:]).strip():

@@ -34,6 +34,10 @@ def stem_of(file: File) -> str:
     return file.name[: len(file.name.lower().removesuffix(".gz")) - len(kind_of(file))]
 
 
+def folder_of(file: File) -> File:
+    return cast(File, file.parent)
+
+
 def locate(source: str, folder: Path) -> File:
     """The file or folder that a study names. A zip archive is a folder."""
     try:
@@ -60,7 +64,7 @@ def files_of_table(folder: File, table: str) -> list[File]:
     files = [file for file in files_in(folder) if kind_of(file) in TABLES]
     key = column_key(table)
     found = [file for file in files if key in (column_key(stem_of(file)), column_key(file.name))]
-    if not found and (parts := [file for file in files if column_key(file.parent.name) == key]):
+    if not found and (parts := [file for file in files if column_key(folder_of(file).name) == key]):
         return parts
     if len(found) > 1:
         names = ", ".join(file.name for file in found)

@@ -78,9 +78,11 @@ def _read_arrow(file: File, wanted: Collection[str] | None) -> Table:
         with opened(file) as stream:
             if kind_of(file) in (".feather", ".arrow"):
                 return Table.numbered(pa.ipc.open_file(stream).read_all(), str(file))
-            names = tuple(parquet.read_schema(stream).names)
+            schema = parquet.read_schema(stream)
+            names = tuple(schema.names)
             columns = [names[place] for place in Header(names, 0, 0).places(wanted)]
-            data = parquet.ParquetFile(stream, read_dictionary=columns, pre_buffer=False).read(columns, False)
-    except (pa.ArrowException, KeyError) as error:
+            texts = [field.name for field in schema if field.type in (pa.string(), pa.large_string())]
+            data = parquet.ParquetFile(stream, read_dictionary=texts, pre_buffer=False).read(columns, False)
+    except pa.ArrowException as error:
         raise TreatwiseError(f"cannot be read ({error}).", "Check that it is whole.", file) from error
     return replace(Table.numbered(data, str(file)), header=names)

@@ -1,0 +1,75 @@
+"""What a study's sources hold, what was set aside, and what to doubt: all before any model is fitted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from treatwise.findings import Finding
+from treatwise.records.checks.review import deciding_patients, review
+from treatwise.records.checks.synonyms import Suggestion, suggest_synonyms
+from treatwise.records.read import read_records
+from treatwise.records.records import SetAside
+from treatwise.study import Study
+
+
+@dataclass(frozen=True)
+class SourceRows:
+    """`used` and the source's rows set aside add up to `read`."""
+
+    source: str
+    read: int
+    used: int
+
+
+@dataclass(frozen=True)
+class Check:
+    """`decisions` are the starts of therapies or, in a study with none, the plan's treated visits."""
+
+    name: str
+    patients: int
+    decisions: int
+    patients_with_decisions: int
+    plan_decisions: int | None
+    labels: int
+    time: str
+    features: dict[str, str]
+    sources: tuple[SourceRows, ...]
+    set_aside: tuple[SetAside, ...]
+    findings: tuple[Finding, ...]
+    synonyms: tuple[Suggestion, ...]
+
+
+def check(study: Study) -> Check:
+    """Read the study's sources, and account for every row."""
+    records = read_records(study)
+    deciding, planned = deciding_patients(records), None
+    set_aside, findings = records.set_aside, (*records.findings, *review(records))
+    if study.plan:
+        from treatwise.planning.rules import check_rules
+        from treatwise.planning.schedule import lay_out
+
+        check_rules(study.plan, records.features)
+        layout = lay_out(study.plan, records)
+        planned = int(layout.courses.decided.sum())
+        deciding = deciding if study.therapies else np.nonzero(layout.courses.decided)[0]
+        set_aside, findings = (*set_aside, *layout.set_aside), (*findings, *layout.findings)
+    return Check(
+        name=study.name,
+        patients=len(records),
+        decisions=len(deciding),
+        patients_with_decisions=len(np.unique(deciding)),
+        plan_decisions=planned,
+        labels=sum(code.role == "therapy" and code.kind != "blank" for code in records.codes),
+        time="dates" if records.clock.dated else f"{records.clock.unit}s",
+        features={
+            name: "number" if column.categories is None else f"{len(column.categories)} categories"
+            for name, column in records.features.items()
+        },
+        sources=tuple(
+            SourceRows(source, read, read - sum(each.rows for each in set_aside if each.source == source))
+            for source, read in records.rows_read.items()
+        ),
+        set_aside=set_aside,
+        findings=findings,
+        synonyms=suggest_synonyms(records),
+    )

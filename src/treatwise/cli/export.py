@@ -1,0 +1,21 @@
+"""`treatwise export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def export(
+    study: Annotated[Path, typer.Argument(help="The study file.")],
+    out: Annotated[Path, typer.Option(help="A new folder for the dataset.")],
+) -> None:
+    """Write the study's records as a MEDS dataset."""
+    from treatwise.records.formats.meds_export import write_meds
+    from treatwise.records.read import read_records
+    from treatwise.study import load_study
+
+    settings = load_study(study)
+    records = read_records(settings)
+    write_meds(records, out, settings.name)
+    typer.echo(f"Wrote {len(records):,} patients to {out}.", err=True)

@@ -1,0 +1,161 @@
+"""Databases by URL, through SQLAlchemy: read in a stream and read-only, written in one transaction."""
+
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+import sqlalchemy as sql
+
+from treatwise.errors import TreatwiseError
+from treatwise.records.formats.files import AbsentTable
+from treatwise.records.formats.header import Header
+from treatwise.records.table import Among, Table, text_column
+from treatwise.study.names import column_key, did_you_mean
+
+PASSWORD = "TREATWISE_DB_PASSWORD"
+ROWS_A_BATCH = 50_000
+SECONDS_TO_CONNECT = 10
+
+_READ_ONLY = {
+    "postgresql": "SET TRANSACTION READ ONLY",
+    "mysql": "SET TRANSACTION READ ONLY",
+    "mariadb": "SET TRANSACTION READ ONLY",
+    "oracle": "SET TRANSACTION READ ONLY",
+    "sqlite": "PRAGMA query_only = true",
+}
+
+
+def shown(url: str) -> str:
+    """`url` without its password."""
+    return (
+        _parse(url)
+        ._replace(password=None)
+        .difference_update_query(["password", "pwd", "odbc_connect"])
+        .render_as_string()
+    )
+
+
+def table_names(url: str) -> list[str]:
+    with _connected(url) as connection:
+        return _names(connection, None)
+
+
+def read_database(
+    url: str, table: str | None, query: str | None, wanted: Collection[str] | None, among: Among | None = None
+) -> Table:
+    """A query's rows, or the `wanted` columns of a table, which may be named `schema.table`."""
+    if not (table or query):
+        raise TreatwiseError("is a database.", "Give the section a `table` or a `query`.", shown(url))
+    with _connected(url) as connection:
+        if connection.dialect.name in _READ_ONLY:
+            connection.exec_driver_sql(_READ_ONLY[connection.dialect.name])
+        header: tuple[str, ...] = ()
+        if query:
+            result = connection.execution_options(stream_results=True, no_parameters=True).exec_driver_sql(
+                query
+            )
+        else:
+            selection, header = _selection(connection, str(table), wanted, among, shown(url))
+            result = connection.execution_options(stream_results=True).execute(selection)
+        names = list(result.keys())
+        batches = [_batch(rows, names) for rows in result.partitions(ROWS_A_BATCH)]
+    origin = f"{shown(url)}, {'query' if query else f'table {table!r}'}"
+    return Table(pa.concat_tables(batches or [_batch([], names)]), origin, header=header)
+
+
+def write_table(url: str, table: str, rows: Sequence[Mapping[str, Any]] | pa.Table) -> None:
+    """Add `rows` to a table, made if it is absent: all of them or none. No row that is there is changed."""
+    data = rows if isinstance(rows, pa.Table) else pa.Table.from_pylist(list(rows))
+    if not data.num_rows:
+        return
+    schema, _, name = table.rpartition(".")
+    columns = (sql.Column(field.name, _sql_type(field.type)) for field in data.schema)
+    target = sql.Table(name, sql.MetaData(), *columns, schema=schema or None)
+    with _connected(url) as connection:
+        if connection.dialect.name == "sqlite":
+            connection.exec_driver_sql("BEGIN")  # its driver would commit the CREATE at once
+        if sql.inspect(connection).has_table(name, schema or None):
+            present = {column["name"] for column in sql.inspect(connection).get_columns(name, schema or None)}
+            if absent := set(data.column_names) - present:
+                problem = f"has a table '{table}' with no column '{min(absent)}'."
+                raise TreatwiseError(problem, "Write to a new table.", shown(url))
+        else:
+            target.create(connection)
+        for batch in data.to_batches(ROWS_A_BATCH):
+            connection.execute(target.insert(), batch.to_pylist())
+        connection.commit()
+
+
+def _parse(url: str) -> sql.URL:
+    try:
+        address = sql.make_url(url)
+    except (sql.exc.ArgumentError, ValueError):
+        raise TreatwiseError("A database URL is malformed.", "Write postgresql://user@host/name.") from None
+    return address.set(drivername="postgresql") if address.drivername == "postgres" else address
+
+
+@contextmanager
+def _connected(url: str) -> Iterator[sql.Connection]:
+    """Whatever is not committed is rolled back. Errors name the database without its password."""
+    address = _parse(url)
+    if address.username and not address.password and os.environ.get(PASSWORD):
+        address = address.set(password=os.environ[PASSWORD])
+    if address.get_backend_name() == "postgresql" and "connect_timeout" not in address.query:
+        address = address.update_query_dict({"connect_timeout": str(SECONDS_TO_CONNECT)})
+    try:
+        engine = sql.create_engine(address, poolclass=sql.NullPool, hide_parameters=True)
+    except (ImportError, sql.exc.ArgumentError):
+        remedy = "Install its SQLAlchemy driver (for PostgreSQL, treatwise[postgres]), or give a local file."
+        raise TreatwiseError("is not a database that can be opened here.", remedy, shown(url)) from None
+    try:
+        with engine.connect() as connection:
+            yield connection
+    except sql.exc.SQLAlchemyError as error:
+        problem = str(getattr(error, "orig", error)).strip().split("\n")[0]
+        remedy = f"The password is read from {PASSWORD}." if "password" in problem else ""
+        raise TreatwiseError(f"answered: {problem.rstrip('.')}.", remedy, shown(url)) from None
+
+
+def _names(connection: sql.Connection, schema: str | None) -> list[str]:
+    inspector = sql.inspect(connection)
+    names = [*inspector.get_table_names(schema), *inspector.get_view_names(schema)]
+    if connection.dialect.name == "postgresql":
+        names += inspector.get_materialized_view_names(schema)
+    return sorted(names)
+
+
+def _selection(
+    connection: sql.Connection, table: str, wanted: Collection[str] | None, among: Among | None, origin: str
+) -> tuple[sql.Select[Any], tuple[str, ...]]:
+    schema, _, name = table.rpartition(".")
+    names = _names(connection, schema or None)
+    found = [name] if name in names else [each for each in names if column_key(each) == column_key(name)]
+    if not found:
+        raise AbsentTable(f"has no table '{table}'.", did_you_mean(name, names), origin)
+    source = sql.table(found[0], schema=schema or None)
+    nothing = sql.select(sql.text("*")).select_from(source).where(sql.false())
+    header = tuple(connection.execute(nothing).keys())
+    columns: list[Any] = [sql.column(header[place]) for place in Header(header, 0, 0).places(wanted)]
+    selection = sql.select(*columns).select_from(source)
+    if among:
+        key = next((each for each in header if column_key(each) == column_key(among[0])), among[0])
+        listed: Any = sql.bindparam("listed", list(among[1]), expanding=True, literal_execute=True)
+        selection = selection.where(sql.column(key, sql.BigInteger).in_(listed))
+    return selection, header
+
+
+def _batch(rows: Sequence[Sequence[Any]], names: list[str]) -> pa.Table:
+    columns = zip(*rows, strict=True) if rows else [()] * len(names)
+    return pa.table([text_column(column).dictionary_encode() for column in columns], names)
+
+
+def _sql_type(kind: pa.DataType) -> sql.types.TypeEngine[Any]:
+    if pa.types.is_boolean(kind):
+        return sql.Boolean()
+    if pa.types.is_integer(kind):
+        return sql.BigInteger()
+    if pa.types.is_timestamp(kind):
+        return sql.DateTime(timezone=bool(kind.tz))
+    return sql.Double() if pa.types.is_floating(kind) else sql.Text()

@@ -1,0 +1,126 @@
+"""MEDS datasets, read.
+
+The table `events` has `patient`, `time`, `code`, `name`, `value`, `text` and any extra columns. The table
+`subjects` has `birth_year`, `split`, and a column for each static code: `GENDER//F` is "F" under `gender`.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from treatwise.errors import TreatwiseError
+from treatwise.records.formats.files import File, files_in, kind_of
+from treatwise.records.formats.tables import read_table, stacked
+from treatwise.records.reshaping import ALIASES, ANCESTOR, BETWEEN_ALIASES, coded
+from treatwise.records.table import Table, as_numpy
+from treatwise.study.names import column_key
+from treatwise.study.source import Source
+
+BIRTH = "MEDS_BIRTH"
+SOURCE_IDS = "source_ids.parquet"
+"""Metadata of our own: the ids of a source whose ids are not integers."""
+
+_CORE = ("subject_id", "time", "code", "numeric_value", "text_value")
+
+
+@dataclass(frozen=True)
+class Meds:
+    place: File
+
+    def read(self, table: str | None, section: Source, wanted: Collection[str] | None) -> Table:
+        if table not in (None, "events", "subjects"):
+            raise TreatwiseError(f"has no table '{table}'.", 'MEDS has "events" and "subjects".', self.place)
+        if table == "subjects":
+            return self._subjects(wanted)
+        rows = self._shards(None if wanted is None else [*_CORE[:3], *wanted, *_values_in(wanted)])
+        for column, original in (("value", "numeric_value"), ("text", "text_value")):
+            rows = rows.with_column(
+                column, rows.column(original) if rows.has(original) else pa.nulls(len(rows))
+            )
+        cells = rows.cells("code")
+        codes = cells.texts.to_pylist()
+        rows = rows.with_column("name", coded([self._name(code, section) for code in codes], cells.index))
+        aliases = [
+            BETWEEN_ALIASES.join([code, *(ANCESTOR + a for a in self._lineage(code))]) for code in codes
+        ]
+        rows = rows.with_column(ALIASES, coded(aliases, cells.index))
+        return rows.with_column("patient", self._ids(rows.column("subject_id")))
+
+    def _shards(self, wanted: Collection[str] | None) -> Table:
+        data = self.place / "data" if self.place.is_dir() and (self.place / "data").exists() else self.place
+        shards = [file for file in files_in(data) if kind_of(file) == ".parquet"]
+        if not shards:
+            raise TreatwiseError("has no data/**/*.parquet.", "Give the root of a MEDS dataset.", self.place)
+        rows = stacked([read_table(file, None, Source(), wanted) for file in shards], str(self.place))
+        return replace(rows, numbers=None)
+
+    def _metadata(self, name: str) -> Table | None:
+        file = self.place / "metadata" / name
+        return read_table(file, None, Source(), None) if file.exists() else None
+
+    @cached_property
+    def _codes(self) -> dict[str, dict[str, Any]]:
+        codes = self._metadata("codes.parquet")
+        return {row.get("code"): row for row in ([] if codes is None else codes.data.to_pylist())}
+
+    def _name(self, code: str, section: Source) -> str:
+        """The code's description or, where it has none, what follows the prefix that selects it."""
+        prefixes = [each for each in section.prefixes if each.endswith("//") and code.startswith(each)]
+        return self._codes.get(code, {}).get("description") or code[max(map(len, prefixes), default=0) :]
+
+    def _lineage(self, code: str) -> list[str]:
+        lineage = [code]
+        for each in lineage:
+            parents = self._codes.get(each, {}).get("parent_codes") or ()
+            lineage += [parent for parent in parents if parent and parent not in lineage]
+        return lineage
+
+    def _ids(self, subjects: pa.ChunkedArray) -> pa.ChunkedArray:
+        ids = self._metadata(SOURCE_IDS)
+        if ids is None:
+            return subjects
+        return ids.column("source_id").take(pc.index_in(subjects, ids.column("subject_id").combine_chunks()))
+
+    def _subjects(self, wanted: Collection[str] | None) -> Table:
+        rows = self._shards(_CORE)
+        subjects = pc.unique(rows.column("subject_id"))
+        codes = rows.cells("code")
+        births = rows.take(as_numpy(pc.equal(codes.texts, BIRTH))[codes.index])
+        static = rows.take(as_numpy(pc.is_null(rows.column("time"))))
+        columns = {"patient": self._ids(pa.chunked_array([subjects]))}
+        if len(births):
+            columns["birth_year"] = _for_each(subjects, births, pc.year(births.column("time")))
+        if (splits := self._metadata("subject_splits.parquet")) is not None:
+            columns["split"] = _for_each(subjects, splits, splits.column("split"))
+        codes = static.cells("code")
+        names = [column_key(code.partition("//")[0]).replace(" ", "_") for code in codes.texts.to_pylist()]
+        for name in sorted(set(names)):
+            facts = static.take(as_numpy(pc.equal(pa.array(names), name))[codes.index])
+            if wanted is None or column_key(name) in map(column_key, wanted):
+                columns[name] = self._static(subjects, facts, name)
+        return Table(pa.table(columns), f"{self.place}, subjects", header=(*columns, *names))
+
+    def _static(self, subjects: pa.Array, facts: Table, name: str) -> pa.ChunkedArray:
+        """The number, the text, or the rest of the code. Several values for one subject are joined."""
+        given = [facts.column(each).cast(pa.string()) for each in _CORE[3:] if facts.has(each)]
+        rest = pc.replace_substring_regex(
+            facts.column("code").cast(pa.string()), "^.*?(//|$)", "", max_replacements=1
+        )
+        value = pc.coalesce(*given, pc.if_else(pc.equal(rest, ""), "yes", rest))
+        pairs = pa.table({"subject_id": facts.column("subject_id"), name: value}).sort_by(name)
+        grouped = pairs.group_by("subject_id", use_threads=False).aggregate([(name, "distinct")])
+        return _for_each(subjects, Table(grouped, name), pc.binary_join(grouped[f"{name}_distinct"], " + "))
+
+
+def _values_in(wanted: Collection[str]) -> list[str]:
+    return [
+        original for name, original in (("value", "numeric_value"), ("text", "text_value")) if name in wanted
+    ]
+
+
+def _for_each(subjects: pa.Array, rows: Table, values: pa.ChunkedArray) -> pa.ChunkedArray:
+    return values.take(pc.index_in(subjects, rows.column("subject_id").combine_chunks()))

@@ -1,0 +1,113 @@
+"""Records, written as a MEDS 0.4 dataset."""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import parquet
+
+from treatwise.arrays import Array
+from treatwise.errors import TreatwiseError
+from treatwise.records.dates import SECONDS_A_DAY
+from treatwise.records.folds import patient_folds
+from treatwise.records.formats.meds import SOURCE_IDS
+from treatwise.records.records import Records
+
+PATIENTS_A_SHARD = 50_000
+_DAYS = {
+    "second": 1 / 86_400,
+    "minute": 1 / 1440,
+    "hour": 1 / 24,
+    "week": 7,
+    "month": 30.4375,
+    "year": 365.25,
+}
+
+
+def write_meds(records: Records, folder: Path, name: str) -> None:
+    """Write a new folder, whole or not at all.
+
+    A code is `source//column//category`, and a feature is static. Offsets count from 1970-01-01, a unit of
+    no known length being a day. Fold 0 is `held_out` and fold 1 is `tuning`.
+    """
+    try:
+        if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+            raise TreatwiseError("already exists.", "Choose a new folder.", folder)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        scratch = Path(tempfile.mkdtemp(prefix=f".{folder.name}.", dir=folder.parent))
+        try:
+            _write(records, scratch, name)
+            scratch.replace(folder)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+    except OSError as error:
+        raise TreatwiseError(
+            f"cannot be written ({error.strerror}).", "Choose another path.", folder
+        ) from error
+
+
+def _write(records: Records, folder: Path, name: str) -> None:
+    (folder / "data").mkdir()
+    (metadata := folder / "metadata").mkdir()
+    ids = pa.array(records.ids, pa.string())
+    if pc.all(pc.match_substring_regex(ids, r"^(0|-?[1-9]\d{0,17})$")).as_py():
+        subjects = ids.cast(pa.int64()).to_numpy()
+    else:
+        subjects = np.arange(1, len(records) + 1)
+        parquet.write_table(pa.table({"subject_id": subjects, "source_id": ids}), metadata / SOURCE_IDS)
+    described = _descriptions(records)
+    for shard, first in enumerate(range(0, len(records), PATIENTS_A_SHARD)):
+        places = np.arange(first, min(first + PATIENTS_A_SHARD, len(records)))
+        rows = _rows(records.take(places), subjects[places])
+        parquet.write_table(rows, folder / "data" / f"{shard}.parquet")
+    parents = pa.nulls(len(described), pa.list_(pa.string()))
+    codes = {"code": list(described), "description": list(described.values()), "parent_codes": parents}
+    parquet.write_table(pa.table(codes), metadata / "codes.parquet")
+    split = np.array(["held_out", "tuning", "train"])[np.minimum(patient_folds(records), 2)]
+    parquet.write_table(
+        pa.table({"subject_id": subjects, "split": split}), metadata / "subject_splits.parquet"
+    )
+    about = {"dataset_name": name, "etl_name": "treatwise", "meds_version": "0.4.0"}
+    (metadata / "dataset.json").write_text(json.dumps(about, indent=2), encoding="utf-8")
+
+
+def _event_codes(records: Records) -> list[str]:
+    return ["//".join(filter(None, (code.source, code.column, code.category))) for code in records.codes]
+
+
+def _descriptions(records: Records) -> dict[str, str]:
+    names = (code.category or code.column or code.source for code in records.codes)
+    described = dict(zip(_event_codes(records), names, strict=True))
+    for name, column in records.features.items():
+        described |= {f"{name}//{each}": each for each in column.categories or ()} or {name: name}
+    return described
+
+
+def _rows(records: Records, subjects: Array) -> pa.Table:
+    """Sorted by subject and time, static rows first. A blank cell has no row."""
+    blank = np.array([code.kind == "blank" for code in records.codes], dtype=bool)
+    events = records.events.take(~blank[records.events.code])
+    milliseconds = events.time * _DAYS.get(records.clock.unit, 1) * SECONDS_A_DAY * 1e3
+    time = pa.array(np.round(milliseconds).astype(np.int64) * 1000).cast(pa.timestamp("us"))
+    code = pa.array(_event_codes(records), pa.string()).take(events.code)
+    parts = []
+    for name, column in records.features.items():
+        numeric = column.categories is None
+        given = ~np.isnan(column.values) if numeric else column.values >= 0
+        names = pa.array(
+            [name] if numeric else [f"{name}//{each}" for each in column.categories or ()], pa.string()
+        )
+        places = np.zeros(given.sum(), dtype=int) if numeric else column.values[given]
+        value = column.values[given] if numeric else np.full(given.sum(), np.nan)
+        parts.append(_table(subjects[given], pa.nulls(given.sum(), time.type), names.take(places), value))
+    parts.append(_table(subjects[events.patient], time, code, events.value))
+    return pa.concat_tables(parts).sort_by("subject_id")
+
+
+def _table(subjects: Array, time: pa.Array, code: pa.Array, value: Array) -> pa.Table:
+    numbers = pa.array(value.astype(np.float32), from_pandas=True)
+    return pa.table({"subject_id": subjects, "time": time, "code": code, "numeric_value": numbers})

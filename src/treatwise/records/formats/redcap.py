@@ -1,0 +1,167 @@
+"""REDCap exports: the data, with its data dictionary and, for a longitudinal project, its events and arms.
+
+Choices are shown by their labels, and a checkbox field is one column of labels joined by "|". Rows gain
+`patient`, `event`, `arm`, `visit` (the event's place in its arm, from 0) and `day` (its day offset).
+"""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from treatwise.errors import TreatwiseError
+from treatwise.records.formats.files import TEXT, File, files_in, folder_of, kind_of
+from treatwise.records.formats.tables import read_table
+from treatwise.records.reshaping import NOT_SELECTED, coded, combinations
+from treatwise.records.table import Table
+from treatwise.study.names import column_key, did_you_mean
+from treatwise.study.source import Source
+
+_DICTIONARY = (
+    ("Variable / Field Name", "field_name"),
+    ("Form Name", "form_name"),
+    ("Field Type", "field_type"),
+    ("Choices, Calculations, OR Slider Labels", "select_choices_or_calculations"),
+    ("Identifier?", "identifier"),
+)
+"""The dictionary's columns, as the web page and as the API name them."""
+_FIXED_CHOICES = {"yesno": "0, No | 1, Yes", "truefalse": "0, False | 1, True"}
+_EVENT = "redcap_event_name"
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    form: str
+    kind: str
+    choices: dict[str, str]
+    identifying: bool
+
+    @property
+    def columns(self) -> list[str]:
+        """A checkbox is exported as `name___code`, with its code in lower case and "-" as "_"."""
+        codes = (code.lower().replace("-", "_").replace(".", "_") for code in self.choices)
+        return [f"{self.name}___{code}" for code in codes] if self.kind == "checkbox" else [self.name]
+
+
+def is_dictionary(table: Table) -> bool:
+    return all(any(map(table.has, names)) for names in _DICTIONARY[:3])
+
+
+@dataclass(frozen=True)
+class Redcap:
+    data: Table
+    fields: list[Field]
+
+    @classmethod
+    def at(cls, place: File, section: Source) -> "Redcap":
+        """`place` is the export's folder, or its data file. The other files are known by their headers."""
+        folder = place if place.is_dir() else folder_of(place)
+        beside = [
+            file for file in files_in(folder) if kind_of(file) in TEXT and str(file.parent) == str(folder)
+        ]
+        tables = {file.name: read_table(file, None, section, None) for file in beside}
+        dictionary = next(filter(is_dictionary, tables.values()), None)
+        if dictionary is None or not len(dictionary):
+            raise TreatwiseError("has no REDCap data dictionary.", "Download it into this folder.", folder)
+        fields = _fields(dictionary)
+        data = [name for name, table in tables.items() if table.has(fields[0].name)]
+        if place.name not in data and len(data) != 1:
+            problem = f"has {len(data)} files with the record id, '{fields[0].name}'."
+            raise TreatwiseError(problem, "Give the data file as `source`.", folder)
+        rows = tables[place.name if place.name in data else data[0]]
+        rows = rows.with_column("patient", rows.column(fields[0].name))
+        return cls(_with_events(rows, list(tables.values())), fields)
+
+    def read(self, table: str | None, section: Source, wanted: Collection[str] | None) -> Table:
+        """`table` is "records" for each record's first event, an instrument, or none for every row."""
+        rows = self._first_events() if table == "records" else self._filled(table) if table else self.data
+        measured = {getattr(section, "value", None), *getattr(section, "numeric", ())}
+        for field in self.fields:
+            asked = wanted is None or column_key(field.name) in map(column_key, wanted)
+            if field.choices and asked and field.name not in measured and any(map(rows.has, field.columns)):
+                rows = rows.with_column(field.name, _labels(rows, field))
+        return replace(rows, header=(*rows.data.column_names, *(field.name for field in self.fields)))
+
+    def _first_events(self) -> Table:
+        """Later events are left to timed sections: as features they would be later knowledge."""
+        rows = self.data
+        distinct, index = combinations(rows, ("redcap_repeat_instrument", "redcap_repeat_instance", "visit"))
+        later = np.array(
+            [
+                bool(form) or instance not in ("", "1") or visit not in ("", "0")
+                for form, instance, visit in distinct
+            ],
+            dtype=bool,
+        )
+        if rows.has(_EVENT) and not rows.has("visit"):
+            raise TreatwiseError(
+                "has events, but no file that orders them.", "Download the events there.", rows.origin
+            )
+        return rows.without(later[index], NOT_SELECTED)
+
+    def _filled(self, form: str) -> Table:
+        forms = {column_key(field.form): field.form for field in self.fields}
+        if column_key(form) not in forms:
+            remedy = did_you_mean(form, forms.values()) or f"Its instruments are {', '.join(forms.values())}."
+            raise TreatwiseError(f"has no instrument '{form}'.", remedy, self.data.origin)
+        filled = np.zeros(len(self.data), dtype=bool)
+        for field in self.fields[1:]:
+            if field.form == forms[column_key(form)]:
+                distinct, index = combinations(self.data, field.columns)
+                empty = {"", "0", "Unchecked"} if field.kind == "checkbox" else {""}
+                filled |= np.array([not empty.issuperset(each) for each in distinct], dtype=bool)[index]
+        return self.data.without(~filled, NOT_SELECTED)
+
+
+def _fields(dictionary: Table) -> list[Field]:
+    columns = [next(filter(dictionary.has, names), names[0]) for names in _DICTIONARY]
+    distinct, index = combinations(dictionary, columns)
+    fields = []
+    for name, form, kind, choices, identifying in (distinct[place] for place in index):
+        listed = _FIXED_CHOICES.get(kind, choices if kind in ("radio", "dropdown", "checkbox") else "")
+        pairs = (choice.partition(",") for choice in listed.split("|") if "," in choice)
+        labels = {code.strip(): label.strip() for code, _, label in pairs}
+        fields.append(Field(name, form, kind, labels, bool(identifying)))
+    return fields
+
+
+def _labels(rows: Table, field: Field) -> pa.Array:
+    distinct, index = combinations(rows, field.columns)
+    if field.kind != "checkbox":
+        return coded([field.choices.get(code, code) for (code,) in distinct], index)
+    labels = field.choices.values()
+    ticked = [
+        [label for label, box in zip(labels, each, strict=True) if box in ("1", "Checked")]
+        for each in distinct
+    ]
+    return coded(["|".join(each) for each in ticked], index)
+
+
+def _with_events(rows: Table, tables: list[Table]) -> Table:
+    events = next(
+        (table for table in tables if table.has("unique_event_name") and table.has("event_name")), None
+    )
+    if events is None or not rows.has(_EVENT):
+        return rows
+    arms = [table for table in tables if table.has("arm_num") and table.has("name")]
+    arm_names = {each[0]: each[1] for arm in arms for each in combinations(arm, ("arm_num", "name"))[0]}
+    distinct, index = combinations(events, ("unique_event_name", "event_name", "arm_num", "day_offset"))
+    seen: Counter[str] = Counter()
+    about = {}
+    for unique, name, arm, day in (distinct[place] for place in index):
+        about[unique] = (name, arm_names.get(arm, arm), str(seen[arm]), day)
+        seen[arm] += 1
+    cells = rows.cells(_EVENT)
+    unknown = np.array([text not in ("", *about) for text in cells.texts.to_pylist()], dtype=bool)
+    if unknown.any():
+        raise cells.refuse(
+            unknown, "is not among the project's events.", "Export the data raw, not as labels."
+        )
+    for place, column in enumerate(("event", "arm", "visit", "day")):
+        if not rows.has(column):
+            values = [about[text][place] if text else "" for text in cells.texts.to_pylist()]
+            rows = rows.with_column(column, coded(values, cells.index))
+    return rows

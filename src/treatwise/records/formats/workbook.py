@@ -1,0 +1,65 @@
+"""Excel and OpenDocument workbooks."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import fastexcel
+import pyarrow as pa
+
+from treatwise.errors import TreatwiseError
+from treatwise.records.formats.files import AbsentTable, File, opened
+from treatwise.records.formats.header import ROWS_SEARCHED, Header, find_header
+from treatwise.records.table import Table
+from treatwise.study.names import column_key, did_you_mean
+
+
+def sheet_names(file: File) -> list[str]:
+    """The sheets that hold anything."""
+    book = _open(file)
+    return [name for name in book.sheet_names if _load(book, name, file).num_rows]
+
+
+def read_sheet(file: File, sheet: str | None, wanted: Collection[str] | None) -> Table:
+    """The named sheet or, if none is named, the only one that has the `wanted` columns."""
+    book = _open(file)
+    names = [name for name in book.sheet_names if not sheet or column_key(name) == column_key(sheet)]
+    if sheet and not names:
+        remedy = did_you_mean(sheet, book.sheet_names) or f"Its sheets are {', '.join(book.sheet_names)}."
+        raise AbsentTable(f"has no sheet '{sheet}'.", remedy, file)
+    grids = {name: grid for name in names if (grid := _load(book, name, file)).num_rows}
+    if not grids:
+        raise TreatwiseError("is empty.", "A table with no rows still has a header.", _origin(file, sheet))
+    headers = {name: _header(grid, wanted) for name, grid in grids.items()}
+    best = [name for name in grids if headers[name].matches == max(h.matches for h in headers.values())]
+    if len(best) > 1:
+        raise TreatwiseError(f"has several sheets: {', '.join(best)}.", "Name one as `table`.", file)
+    header = headers[best[0]]
+    places = header.places(wanted)
+    data = grids[best[0]].slice(header.end).select(places).rename_columns([header.names[at] for at in places])
+    return replace(Table.numbered(data, _origin(file, best[0]), header.end + 1), header=header.names)
+
+
+def _origin(file: File, sheet: str | None) -> str:
+    return f"{file}, sheet '{sheet}'" if sheet else str(file)
+
+
+def _open(file: File) -> fastexcel.ExcelReader:
+    try:
+        with opened(file) as stream:
+            return fastexcel.read_excel(stream.read())
+    except fastexcel.FastExcelError as error:
+        remedy = "Save it as .xlsx, without a password."
+        raise TreatwiseError("cannot be read as a workbook.", remedy, file) from error
+
+
+def _load(book: fastexcel.ExcelReader, sheet: str, file: File) -> pa.Table:
+    """Every cell as text, so that no cell is lost to a column type guessed from the others."""
+    try:
+        return pa.table(book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string", eager=True))
+    except fastexcel.FastExcelError as error:
+        raise TreatwiseError("cannot be read.", "Save it again as .xlsx.", _origin(file, sheet)) from error
+
+
+def _header(grid: pa.Table, wanted: Collection[str] | None) -> Header:
+    top = grid.slice(0, ROWS_SEARCHED).to_pylist()
+    return find_header([[cell or "" for cell in row.values()] for row in top], wanted)
