@@ -15,17 +15,59 @@ from treatwise.practice.decisions import Decisions
 from treatwise.practice.decoder import Decoder, base_logits
 from treatwise.practice.explanation import typical_rows
 from treatwise.practice.inputs import Inputs
+from treatwise.practice.likeness import learn_likeness
 from treatwise.practice.linear import fit_linear
 from treatwise.practice.network import Network
 from treatwise.practice.paper.network import PaperNetwork
 from treatwise.practice.predictor import Predictor
-from treatwise.study.practice import ModelName
+from treatwise.practice.therapies import TherapyPractice, learn_pace, read_histories
+from treatwise.practice.timeline import Timeline
+from treatwise.practice.vocabulary import learn_vocabulary
+from treatwise.records.records import Records
+from treatwise.study.practice import ModelName, PracticeSettings
 
 FEWEST_PATIENTS = 5
+MOST_DECISIONS = 150_000
+"""A larger cohort is learned from a random sample of whole patients, which bounds time and memory."""
 _INNER_FOLDS = 5
 _ENOUGH_HELD_OUT = 1000
 _SLOWEST_RATE, _MOST_ROUNDS = 0.06, 900
 _QUICK_RATE = 0.15
+
+
+def training_sample(
+    decisions: Decisions, rows: Annotated[Array, "row"], seed: int
+) -> Annotated[Array, "kept"]:
+    """`rows`, or as many whole patients' among them as `MOST_DECISIONS` allows."""
+    if len(rows) <= MOST_DECISIONS:
+        return rows
+    _, patient, counts = np.unique(decisions.patient[rows], return_inverse=True, return_counts=True)
+    order = np.random.default_rng(seed).permutation(len(counts))
+    kept = np.zeros(len(counts), dtype=bool)
+    kept[order[counts[order].cumsum() - counts[order] < MOST_DECISIONS]] = True
+    return np.asarray(rows[kept[patient]])
+
+
+def fit_therapies(
+    records: Records, decisions: Decisions, settings: PracticeSettings, seed: int
+) -> TherapyPractice:
+    """Learn from `decisions` and their histories alone."""
+    treated = np.count_nonzero(np.diff(decisions.patient, prepend=-1))
+    _require_patients(treated)
+    decisions = decisions.take(training_sample(decisions, np.arange(len(decisions)), seed)).narrowed()
+    vocabulary = learn_vocabulary(records, decisions)
+    timeline = Timeline(records, decisions.patient, decisions.time)
+    inputs = read_histories(vocabulary, timeline, steps=settings.model != "default")
+    predictor = fit_predictor(inputs, decisions, seed, settings.coverage, model=settings.model)
+    return TherapyPractice(vocabulary, predictor, learn_pace(records, decisions), 1 - treated / len(records))
+
+
+def _require_patients(patients: int) -> None:
+    if patients < FEWEST_PATIENTS:
+        raise TreatwiseError(
+            f"Only {patients} patients with a decision are left to learn usual practice from.",
+            f"At least {FEWEST_PATIENTS} are needed, and a few hundred for a model to rely on.",
+        )
 
 
 def fit_predictor(
@@ -38,11 +80,7 @@ def fit_predictor(
 ) -> Predictor:
     """Fit the named model. A `quick` default has fewer trees, and a linear model in place of the network."""
     patients, patient = np.unique(decisions.patient, return_inverse=True)
-    if len(patients) < FEWEST_PATIENTS:
-        raise TreatwiseError(
-            f"Only {len(patients)} patients with a decision are left to learn usual practice from.",
-            f"At least {FEWEST_PATIENTS} are needed, and a few hundred for a model to rely on.",
-        )
+    _require_patients(len(patients))
     fold = np.random.default_rng(seed).permutation(len(patients))[patient] % _INNER_FOLDS
     fitted: Blend | PaperNetwork
     if model == "default":
@@ -54,7 +92,8 @@ def fit_predictor(
         held = np.flatnonzero(fold == 0)
         probabilities = fitted.predict(inputs.take(held))
     conformal = calibrate_sets(probabilities, decisions.take(held), coverage)
-    return Predictor(decisions.hierarchy, inputs.columns, fitted, conformal, typical_rows(inputs))
+    likeness = learn_likeness(inputs, decisions)
+    return Predictor(decisions.hierarchy, inputs.columns, fitted, conformal, likeness, typical_rows(inputs))
 
 
 def _fit_blend(

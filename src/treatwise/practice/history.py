@@ -10,6 +10,7 @@ from treatwise.practice.inputs import Input, Inputs, Steps
 from treatwise.practice.timeline import Timeline
 from treatwise.practice.vocabulary import Trait, Vocabulary
 from treatwise.records.records import Column
+from treatwise.study.names import category_key
 
 _CHUNK = 20_000
 """Moments described at once, which bounds the working memory."""
@@ -21,7 +22,8 @@ DECISIONS = "earlier therapy decisions"
 STEPS = "earlier times with a record"
 GAP = "time between the last two therapy decisions"
 SINCE_FIRST = "time since the first therapy started"
-CALENDAR = "date"
+CALENDAR = "date of the decision"
+DURATIONS = (ELAPSED, SINCE_EVENT, SINCE_DECISION, GAP, SINCE_FIRST)
 COUNT, SINCE, DECISIONS_SINCE, IN_LAST_STEP, VALUE, CHANGE = (
     "times recorded",
     "time since",
@@ -65,9 +67,9 @@ def _trait_blocks(vocabulary: Vocabulary, timeline: Timeline) -> Iterator[Block]
 def _trait_block(trait: Trait, column: Column) -> Block:
     if trait.categories is None:
         return [Input(trait.name, trait.name)], column.values
-    own = {category: place for place, category in enumerate(column.categories or ())}
+    own = {category_key(category): place for place, category in enumerate(column.categories or ())}
     # -1 picks out the missing; -2 matches nobody. An unfamiliar category is all zeros.
-    places = [*(own.get(category, -2) for category in trait.categories), -1]
+    places = [*(own.get(category_key(category), -2) for category in trait.categories), -1]
     inputs = [Input(name, trait.name, categorical=True) for name in (*trait.categories, "")]
     return inputs, column.values[:, None] == np.array(places)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
+import numpy as np
 from pydantic import Field
 
 from treatwise.arrays import Array
@@ -10,6 +11,7 @@ from treatwise.practice.blend import Blend
 from treatwise.practice.conformal import Conformal
 from treatwise.practice.hierarchy import Hierarchy
 from treatwise.practice.inputs import Input, Inputs
+from treatwise.practice.likeness import Likeness
 from treatwise.practice.paper.network import PaperNetwork
 
 
@@ -21,6 +23,7 @@ class Predictor:
     columns: tuple[Input, ...]
     model: Annotated[Blend | PaperNetwork, Field(discriminator="kind")]
     conformal: Conformal
+    likeness: Likeness
     typical: Annotated[Array, "quarter input"]
 
     def __repr__(self) -> str:
@@ -31,6 +34,15 @@ class Predictor:
     def predict(self, inputs: Inputs | Annotated[Array, "row input"]) -> Annotated[Array, "row label"]:
         """Each label's marginal probability, if a therapy is started now."""
         return self.model.predict(inputs if isinstance(inputs, Inputs) else Inputs(inputs, self.columns))
+
+    def given(
+        self, probabilities: Annotated[Array, "row label"], cluster: int | None
+    ) -> Annotated[Array, "row label"]:
+        """Probabilities given that `cluster` is started, if one is named. Other clusters' labels become 0."""
+        if cluster is None:
+            return probabilities
+        inside = self.hierarchy.cluster_of == cluster
+        return np.asarray(np.minimum(probabilities / probabilities[:, [cluster]], 1) * inside)
 
     def sets(self, probabilities: Annotated[Array, "row label"]) -> Annotated[Array, "row cluster"]:
         return self.conformal.sets(probabilities[:, self.hierarchy.is_cluster])

@@ -10,12 +10,18 @@ from treatwise.arrays import Array
 from treatwise.practice.decisions import Decisions
 from treatwise.practice.timeline import Timeline
 from treatwise.records.records import Code, Column, Records
+from treatwise.study.names import category_key
 
 FEWEST_PATIENTS = 5
 """A category or code seen in fewer patients teaches nothing, and might identify them."""
 MOST_CATEGORIES = 64
 MOST_TRACKED = 256
 """Inputs are built for this many codes, so their width does not grow with the vocabulary."""
+
+
+def code_key(code: Code) -> tuple[str, ...]:
+    """Equal for codes that differ only in how a category is spelled."""
+    return code.role, code.source, code.kind, code.column, category_key(code.category)
 
 
 @dataclass(frozen=True)
@@ -37,21 +43,25 @@ class Vocabulary:
     dated: bool
 
     @cached_property
-    def _column(self) -> dict[Code, int]:
-        return {code: column for column, code in enumerate(self.tracked)}
+    def familiar_keys(self) -> frozenset[tuple[str, ...]]:
+        return frozenset(map(code_key, self.familiar))
+
+    @cached_property
+    def _column(self) -> dict[tuple[str, ...], int]:
+        return {code_key(code): column for column, code in enumerate(self.tracked)}
 
     def columns(self, records: Records) -> Annotated[Array, "event"]:
         """Each event's place among the tracked codes, or -1."""
         present, which = np.unique(records.events.code, return_inverse=True)
-        return np.array([self._column.get(records.codes[code], -1) for code in present], dtype=np.int64)[
-            which
-        ]
+        return np.array(
+            [self._column.get(code_key(records.codes[code]), -1) for code in present], dtype=np.int64
+        )[which]
 
 
 def learn_vocabulary(records: Records, decisions: Decisions) -> Vocabulary:
     """Learn from the histories of `decisions`, and from nothing else in `records`."""
     timeline = Timeline(records, decisions.patient, decisions.time).take(slice(None))
-    traits = tuple(_learn_trait(name, column) for name, column in timeline.records.features.items())
+    traits = learn_traits(timeline.records)
     events = timeline.records.events.take(timeline.first_seen >= 0)
     pairs = np.unique(events.patient.astype(np.int64) * len(records.codes) + events.code)
     patients = np.bincount(pairs % len(records.codes), minlength=len(records.codes))
@@ -65,6 +75,10 @@ def learn_vocabulary(records: Records, decisions: Decisions) -> Vocabulary:
         tuple(records.codes[code] for code in tracked),
         records.clock.dated,
     )
+
+
+def learn_traits(records: Records) -> tuple[Trait, ...]:
+    return tuple(_learn_trait(name, column) for name, column in records.features.items())
 
 
 def _learn_trait(name: str, column: Column) -> Trait:

@@ -12,10 +12,14 @@ import numpy as np
 from treatwise.arrays import Array
 from treatwise.practice.training import round_up
 
-BLOCK = 16
+BLOCK = 8
 """Rows advanced at once. A batch's first `BLOCK` rows stay zero: the state before any history."""
 LONGEST = 512
 """A history is read from at most this many steps back, so that one patient cannot size every batch."""
+
+
+_SLACK = 1.2
+"""Batches close at this multiple of their mean size, since few fill both their rows and their slots."""
 
 
 class Layout(NamedTuple):
@@ -102,14 +106,14 @@ def _find_runs(start: Array, end: Array, random: np.random.Generator) -> _Runs:
 
 def _fill(runs: _Runs, per_batch: int) -> Annotated[Array, "run"]:
     """The batch of each run: the next ones in order, until its decisions or its rows are used up."""
-    rows = max(per_batch * runs.length.sum() / runs.decisions.sum() * 1.1, runs.length[0])
+    rows = max(per_batch * runs.length.sum() / runs.decisions.sum() * _SLACK, runs.length[0])
     used_rows, used_slots = runs.length.cumsum(), runs.decisions.cumsum()
     batch = np.zeros(len(runs.length), dtype=np.int64)
     at = 0
     while True:
         before = (used_rows[at] - runs.length[at], used_slots[at] - runs.decisions[at])
         by_rows = np.searchsorted(used_rows, before[0] + rows, side="right")
-        by_slots = np.searchsorted(used_slots, before[1] + per_batch * 1.1, side="right")
+        by_slots = np.searchsorted(used_slots, before[1] + per_batch * _SLACK, side="right")
         at = max(at + 1, int(min(by_rows, by_slots)))
         if at == len(batch):
             return batch.cumsum()

@@ -1,0 +1,33 @@
+"""What the benchmarks share: timing, the peers' own environment, and the public cohorts."""
+
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+COHORTS = Path(os.environ.get("TREATWISE_DATA", ROOT.parent / "shared")) / "cohorts"
+
+
+def fastest(work, repeats=3):
+    """The least wall-clock seconds that `work()` takes."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def run_peer(script, *arguments, environment=".venv-peers"):
+    """Run a script of peers/ in the peers' environment, and return the JSON on its last line."""
+    command = [ROOT / environment / "bin" / "python", ROOT / "benchmarks" / "peers" / script, *arguments]
+    done = subprocess.run([str(part) for part in command], stdout=subprocess.PIPE, text=True, check=True)
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def print_table(*rows):
+    """Print rows as Markdown; the first is the header."""
+    for row in (rows[0], ["---"] * len(rows[0]), *rows[1:]):
+        print("|", " | ".join(map(str, row)), "|")
