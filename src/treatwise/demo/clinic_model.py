@@ -8,11 +8,11 @@ from typing import Annotated
 import numpy as np
 
 from treatwise.arrays import Array
-from treatwise.planning.courses import Courses, carried, one_hot
+from treatwise.planning.courses import Courses, one_hot
 from treatwise.planning.objective import Objective, Totals, state_objective
 from treatwise.planning.policies import Policy, normalised
 from treatwise.planning.rules import permitted
-from treatwise.planning.simulation import Response, simulate
+from treatwise.planning.simulation import DOSES, Response, simulate
 from treatwise.records.records import Column
 from treatwise.study.plan import Outcome, Plan
 
@@ -138,7 +138,7 @@ class Patients:
         given = (np.where(action == clinic.plan.stop, 0, action), np.arange(patients))
         change, adherence = by_action(clinic.change, case)[given], np.full(patients, np.nan)
         if clinic.adherence:
-            adherence = (rng.random((10, patients)) < clinic.taken(case)[given]).mean(axis=0)
+            adherence = (rng.random((DOSES, patients)) < clinic.taken(case)[given]).mean(axis=0)
             change = change * adherence
         leaving = by_action(clinic.leaving, case)[given] if clinic.leaving else np.zeros(patients)
         return Response(change, rng.normal(0, clinic.wander, patients), leaving, adherence)
@@ -155,7 +155,7 @@ class _Habit:
 
     def choose(self, seen: Courses) -> Annotated[Array, "patient action"]:
         clinic, previous = self.clinic, seen.previous[:, -1]
-        score = carried(seen.latest, seen.count > 0, clinic.intake[0])[:, -1]
+        score = seen.last_score
         case = Case(facts_of(seen.features), np.zeros(len(seen)), score, seen.visit, previous)
         inertia = 1.2 * one_hot(previous, len(seen.actions))
         allowed = permitted(clinic.plan, seen.features, score, np.array([seen.visit]), previous)

@@ -10,6 +10,7 @@ from treatwise.demo.clinic_model import Case, Clinic, by_action, facts_of
 from treatwise.planning.courses import Courses, one_hot
 from treatwise.planning.policies import best_of
 from treatwise.planning.rules import permitted
+from treatwise.planning.simulation import DOSES
 
 _PARTICLES = 200
 _LEVELS = 41
@@ -65,7 +66,7 @@ class Oracle:
             change = by_action(clinic.change, case)[given]
             if clinic.adherence:
                 share, chance = seen.adherence[:, [visit]], clinic.taken(case)[given]
-                surprise = -10 * (share * np.log(chance) + (1 - share) * np.log1p(-chance))
+                surprise = -DOSES * (share * np.log(chance) + (1 - share) * np.log1p(-chance))
                 change = change * share
             severity = np.clip(severity + change + rng.normal(0, clinic.wander, shape), *clinic.outcome.range)
         return intake, severity, trait

@@ -1,6 +1,6 @@
 """Courses of care: every patient's scores and treatments, on the study's schedule of visits."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Annotated, Any
@@ -12,6 +12,7 @@ from treatwise.records.records import Column
 
 NO_ACTION = -1
 
+_BATCH_VISITS = 8000
 _SCORES = ("score", "count", "latest")
 _TREATMENTS = {
     "action": NO_ACTION,
@@ -85,6 +86,14 @@ class Courses:
     def first_score(self) -> Annotated[Array, "patient"]:
         return self.score[np.arange(len(self)), (self.count > 0).argmax(axis=1)]
 
+    @property
+    def last_score(self) -> Annotated[Array, "patient"]:
+        return carried(self.latest, self.count > 0)[:, -1]
+
+    def sample(self, visits: int) -> "Courses":
+        """Evenly spaced patients, with at most about this many visits between them."""
+        return self.take(slice(None, None, max(-(-self.score.size // visits), 1)))
+
     def take(self, patients: Array | slice) -> "Courses":
         """The courses of `patients`: a mask, a slice, or places, which may repeat."""
         parts = {name: getattr(self, name)[patients] for name in (*_SCORES, *_TREATMENTS, "last", "ending")}
@@ -120,6 +129,12 @@ def blank_courses(
         last=np.full(shape[0], shape[1] - 1),
         ending=np.full(shape[0], Ending.COMPLETED),
     )
+
+
+def batches(courses: Courses) -> Iterator[slice]:
+    """Runs of patients that are few enough for their working arrays to stay in the cache."""
+    size = int(np.clip(_BATCH_VISITS // courses.visits, 100, 1000))
+    return (slice(start, start + size) for start in range(0, len(courses), size))
 
 
 def earlier(values: Annotated[Array, "patient visit"], at_intake: float) -> Annotated[Array, "patient visit"]:

@@ -52,6 +52,11 @@ class Objective:
         return harm_names(self.plan)
 
     @cached_property
+    def treatments(self) -> Annotated[Array, "treatment"]:
+        """The places of the actions that do not end care."""
+        return np.flatnonzero(np.arange(len(self.costs)) != self.plan.stop)
+
+    @cached_property
     def discounts(self) -> Annotated[Array, "visit"]:
         return (1.0 + self.plan.discount) ** -np.arange(self.plan.visits)
 
@@ -70,6 +75,10 @@ class Objective:
     def risk(self) -> Annotated[Array, "action"]:
         """The chance of any harm at one visit."""
         return 1 - (1 - self.risks).prod(axis=1)
+
+    @cached_property
+    def within_risk(self) -> Annotated[Array, "action"]:
+        return np.asarray(self.risk <= (1 if self.plan.risk_limit is None else self.plan.risk_limit) + 1e-12)
 
     @cached_property
     def forfeits(self) -> Annotated[Array, "visit"]:

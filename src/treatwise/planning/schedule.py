@@ -259,7 +259,9 @@ def _account(courses: Courses, plan: Plan, beyond: float) -> tuple[Finding, ...]
     return tuple(findings)
 
 
-def open_visits(plan: Plan, records: Records, layout: Layout, at: Array | None) -> tuple[Array, Array]:
+def open_visits(
+    plan: Plan, records: Records, layout: Layout, at: Array | float | None
+) -> tuple[Array, Array]:
     """The visit that awaits a decision, and its time, for records that hold no treatment from `at` on.
 
     Without `at`, that is the visit of the patient's last row if it has no treatment, or else the next.

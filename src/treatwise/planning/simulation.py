@@ -12,7 +12,9 @@ from treatwise.planning.objective import Objective, Totals
 from treatwise.planning.policies import Policy
 from treatwise.records.records import Column
 
-_DOSES = 10
+DOSES = 10
+"""Simulated adherence is the share taken of this many doses a visit."""
+
 _SPREAD_OF_MISSING = 2.0
 """The concentration of the Beta distribution of patients' rates of missing doses: a few miss most."""
 
@@ -100,7 +102,7 @@ def simulate(
         seen = courses.seen_at(visit)
         action = _decide(policy, courses, seen, choosing, objective)
         response = world.respond(severity[:, : visit + 1], seen, np.maximum(action, 0), rng)
-        taken = 1 - dosing.binomial(_DOSES, careless) / _DOSES
+        taken = 1 - dosing.binomial(DOSES, careless) / DOSES
         change = _altered(response.change, action, taken, objective, scenario)
         severity[:, visit + 1] = np.clip(
             severity[:, visit] + change + response.luck, *objective.outcome.range

@@ -1,0 +1,85 @@
+"""The choice: usual care, unless the records support another action and show it to be better."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from statistics import NormalDist
+from typing import Annotated
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.planning.courses import Courses, one_hot
+from treatwise.planning.experience import Experience
+from treatwise.planning.objective import Objective
+from treatwise.planning.policies import best_of
+from treatwise.planning.rules import permitted
+
+LEAST_PATIENTS = 20
+"""The records speak for an action only if this many patients had it, and would have if all were like this one."""
+
+
+class Bar(IntEnum):
+    """Why an action is not allowed."""
+
+    NONE = 0
+    ONLY_IF = 1
+    RISK = 2
+    NOT_WELL = 3
+    UNSUPPORTED = 4
+    INTAKE = 5
+
+
+@dataclass(frozen=True)
+class Choice:
+    """`action` is what is advised, `usual` the likeliest allowed action in usual care, and `best` the allowed
+    one of highest value. Each is -1 where nothing is allowed."""
+
+    action: Annotated[Array, "patient"]
+    usual: Annotated[Array, "patient"]
+    best: Annotated[Array, "patient"]
+    bars: Annotated[Array, "patient action"]
+
+
+def barred_by_rules(objective: Objective, seen: Courses, score: Array) -> Annotated[Array, "patient action"]:
+    """Each action's Bar from `only_if`, at the estimate `score`, and from the limit on risk."""
+    holds = permitted(objective.plan, seen.features, score, np.array([seen.visit]), seen.previous[:, -1])
+    bars = np.where(holds, np.where(objective.within_risk, Bar.NONE, Bar.RISK), Bar.ONLY_IF)
+    return np.broadcast_to(bars, (len(seen), len(seen.actions)))
+
+
+def lead_over(value: Array, doubt: Array, other: Annotated[Array, "patient"]) -> tuple[Array, Array]:
+    """By how much each action's value exceeds the `other` action's, and the standard error of that."""
+    patients = np.arange(len(value))
+    variance = (
+        np.einsum("paa->pa", doubt) - 2 * doubt[patients, other] + doubt[patients, other, other][:, None]
+    )
+    return value - value[patients, other][:, None], np.sqrt(np.maximum(variance, 0))
+
+
+def make_choice(
+    objective: Objective,
+    experience: Experience,
+    value: Annotated[Array, "patient action"],
+    doubt: Annotated[Array, "patient action action"],
+    bars: Annotated[Array, "patient action"],
+    propensity: Annotated[Array, "patient action"],
+    free: Annotated[Array, "patient"],
+) -> Choice:
+    """Only a patient who is `free` may leave usual care. A move to cheaper care is allowed half the doubt:
+    clinicians give more to those who seem worse in ways that the records miss, which flatters giving less."""
+    plan = objective.plan
+    stated = np.isfinite(objective.stated)
+    # Among actions that usual care never takes, going on with care comes before ending it.
+    usual = best_of(propensity - 1e-9 * stated, bars == Bar.NONE)
+    least = max(plan.support, LEAST_PATIENTS / max(experience.patients, 1))
+    supported = (
+        ((propensity >= least) & (experience.given >= LEAST_PATIENTS)) | stated | one_hot(usual, len(stated))
+    )
+    bars = np.where((bars == Bar.NONE) & ~supported, Bar.UNSUPPORTED, bars)
+
+    lead, error = lead_over(value, doubt, usual)
+    dearer, cheaper = (NormalDist().inv_cdf(1 - (1 - plan.confidence) / share) for share in (1, 2))
+    needed = np.where(objective.costs < objective.costs[usual][:, None], cheaper, dearer)
+    shown = (bars == Bar.NONE) & (lead > needed * error + 1e-9 * plan.worth) & free[:, None]
+    action = np.where(shown.any(axis=1), best_of(value, shown), usual)
+    return Choice(action, usual, best_of(value, bars == Bar.NONE), bars)

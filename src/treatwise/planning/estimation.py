@@ -1,0 +1,154 @@
+"""Fitting the dynamics by the errors of their own forecasts.
+
+Every forecast is conditioned on all that the clinician knew when choosing, so a treatment is not blamed for
+the scores that prompted it. The fit alternates between the regression, by generalised least squares about the
+current beliefs, and the variances, by maximum likelihood.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.planning.adherence import learn_adherence
+from treatwise.planning.courses import Courses, batches
+from treatwise.planning.dynamics import Dynamics, Track
+from treatwise.planning.features import learn_terms
+from treatwise.planning.filtering import SEVERITY, own_drift, step
+from treatwise.planning.leaving import fit_leaving
+from treatwise.planning.objective import Objective
+from treatwise.planning.shrinkage import shrink
+from treatwise.planning.subgroups import with_subgroups
+from treatwise.planning.surface import (
+    CONSTANT,
+    SHARED,
+    Columns,
+    Surface,
+    change_columns,
+    learn_shapes,
+    leaving_columns,
+)
+from treatwise.planning.variances import first_guess, fit_noise, forecast_errors
+
+EXPLORED_VISITS = 200_000
+_LEAVING_VISITS = 500_000
+_MOST_PLAIN = 150
+_MOST_MODIFIERS = 150
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A quadratic log-likelihood of coefficients b: score·b - b·gram·b / 2."""
+
+    gram: Annotated[Array, "column column"]
+    score: Annotated[Array, "column"]
+
+    def __add__(self, other: "Evidence") -> "Evidence":
+        return Evidence(self.gram + other.gram, self.score + other.score)
+
+
+def no_evidence(columns: int) -> Evidence:
+    return Evidence(np.zeros((columns, columns)), np.zeros(columns))
+
+
+def fit_dynamics(objective: Objective, courses: Courses) -> Dynamics:
+    """The variances and subgroups are found on a sample of a large cohort; the effects use everyone."""
+    some = courses.sample(EXPLORED_VISITS)
+    treatments = objective.treatments
+    terms, scores = learn_terms(some), courses.score[courses.count > 0]
+    plain = range(1, min(len(terms), _MOST_PLAIN))
+    varying, given = plain[: _MOST_MODIFIERS // (2 * len(treatments))], len(terms)
+    adherence = learn_adherence(terms.of(some), some)
+
+    def columns(dynamics: Dynamics | None = None, passing: bool = False) -> Columns:
+        found = range(given, len(dynamics.terms) if dynamics else given)
+        return change_columns(treatments, plain, varying, found, passing, adherence is not None)
+
+    dynamics = Dynamics(
+        objective.outcome.range,
+        float(np.nanmean(courses.first_score)),
+        terms,
+        learn_shapes(scores, courses.visits),
+        first_guess(objective.outcome, some),
+        _flat(columns(), courses),
+        _flat(leaving_columns(treatments, plain, varying), courses),
+        log_odds=0,
+        dropouts=0,
+        adherence=adherence,
+    )
+    for last in (False, True):
+        dynamics = _regress(dynamics, columns(dynamics), some)
+        track = dynamics.track(some)
+        dynamics = replace(
+            dynamics, noise=fit_noise(dynamics, objective.outcome, some, track, responses=last)
+        )
+        if not last:
+            dynamics = _regress(dynamics, columns(dynamics), some)
+        dynamics = _search(dynamics, some, treatments, [0, *varying, *range(given, len(dynamics.terms))])
+    # The passing shapes come last, so that they cannot stand in for the error of measurement.
+    dynamics = _regress(dynamics, columns(dynamics, passing=True), some)
+    dynamics = _regress(dynamics, columns(dynamics, passing=True), courses)
+    return fit_leaving(dynamics, courses.sample(_LEAVING_VISITS))
+
+
+def _flat(columns: Columns, courses: Courses) -> Surface:
+    return Surface(columns, len(courses.actions), np.zeros(len(columns)), np.zeros((len(columns),) * 2))
+
+
+def typical_surprise(dynamics: Dynamics) -> float:
+    return float(np.sqrt(dynamics.noise.error + 2 * dynamics.noise.wander))
+
+
+def _regress(dynamics: Dynamics, columns: Columns, courses: Courses) -> Dynamics:
+    evidence = change_evidence(dynamics, columns, courses, courses.count > 0)
+    fitted = shrink(evidence.gram, evidence.score, columns.family, typical_surprise(dynamics))
+    return replace(dynamics, change=Surface(columns, len(courses.actions), *fitted))
+
+
+def change_evidence(dynamics: Dynamics, columns: Columns, courses: Courses, counted: Array) -> Evidence:
+    """What the scores of the `counted` visits say about the coefficients of `columns`."""
+    evidence = no_evidence(len(columns))
+    for batch in batches(courses):
+        some = courses.take(batch)
+        track = dynamics.track(some)
+        errors = forecast_errors(
+            dynamics, dynamics.noise, track.gains, some, track.beliefs.mean.T, 0 * track.change
+        )
+        for visit, traces in _traces(dynamics, columns, some, track):
+            scored = np.flatnonzero(counted[batch, visit])
+            root = track.gains.surprise[visit, scored] ** -0.5
+            rows = traces[:, scored] * root.astype(np.float32)
+            evidence += Evidence(rows @ rows.T, rows @ (errors[visit, scored] * root).astype(np.float32))
+    return evidence
+
+
+def _traces(
+    dynamics: Dynamics, columns: Columns, courses: Courses, track: Track
+) -> Iterator[tuple[int, Array]]:
+    """How far each coefficient moves each visit's forecast, through the filter, as [column, patient]."""
+    gain, terms = track.gains.gain.astype(np.float32), np.ascontiguousarray(track.terms.T, dtype=np.float32)
+    state = np.zeros((gain.shape[1], len(columns), len(courses)), dtype=np.float32)
+    for visit in range(1, courses.visits):
+        action = courses.action[:, visit - 1]
+        state[SEVERITY] *= dynamics.noise.persistence
+        state[SEVERITY] += own_drift(state, action)
+        state[SEVERITY] += columns.rows(action, terms, track.shapes[visit - 1].astype(np.float32))
+        yield visit, state[SEVERITY]
+        step(state[:-1], 0, gain[visit, :-1])  # severity at intake has no bearing on forecasts
+
+
+def _search(dynamics: Dynamics, courses: Courses, treatments: Array, known: list[int]) -> Dynamics:
+    track, effects = dynamics.track(courses), np.append(SHARED, treatments)
+    columns = Columns(effects, 0 * effects, 0 * effects + CONSTANT, 0 * effects)
+    surprises = np.nan_to_num(courses.score - track.beliefs.expected).T
+    error, weight = np.zeros((2, len(effects), len(courses)))
+    for visit, traces in _traces(dynamics, columns, courses, track):
+        weighted = traces * (courses.count[:, visit] > 0) / track.gains.surprise[visit]
+        error += weighted * surprises[visit]
+        weight += weighted * traces
+    facts = dynamics.terms.facts(courses)
+    return replace(
+        dynamics, terms=with_subgroups(dynamics.terms, facts, track.terms[:, known], error, weight)
+    )

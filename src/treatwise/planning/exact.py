@@ -1,0 +1,110 @@
+"""Exact plans over a few states, when a score reveals the state and may be missing.
+
+While scores are missing nothing is learned, so a plan until the next score is just a sequence of actions, and
+its value is linear in the belief. A value function is therefore the maximum over one vector per sequence.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.planning.solver import solve
+
+BARRED = -1e100
+"""The reward of what is not allowed. It is finite, so that a chance of zero cancels it."""
+
+_BATCH_VALUES = 250_000
+
+
+@dataclass(frozen=True)
+class ExactProblem:
+    """One problem per patient. A patient axis of length one is shared.
+
+    `rewards[step]` come with each treatment. `endings[step]` is the value of ending care at that step and,
+    last, of reaching the horizon. An objective that is not additive, such as cost per unit change, values an
+    ending by what has been spent: each distinct total is a node, and `nodes[step]` says which node each
+    treatment leads to. A value function is [patient, node, state, sequence].
+    """
+
+    transitions: Annotated[Array, "patient treatment state state"]
+    rewards: Sequence[Annotated[Array, "patient treatment state"]]
+    endings: Sequence[Annotated[Array, "patient node state"]]
+    missing: float
+    nodes: Sequence[Annotated[Array, "node treatment"]] | None = None
+
+    @property
+    def steps(self) -> int:
+        return len(self.rewards)
+
+    def final(self) -> Array:
+        return self.endings[-1][..., None]
+
+    def backup(self, step: int, later: Array) -> Array:
+        seen, blind = self._parts(step, later)
+        treatments, states = self.transitions.shape[1:3]
+        sequences = blind.shape[-1]
+        size = np.broadcast_shapes(seen.shape[:2], self.endings[step].shape[:2])
+        value = np.empty((*size, states, treatments * sequences + 1))
+        value[..., -1] = self.endings[step]
+        treated = value[..., :-1].reshape(*size, states, treatments, sequences).swapaxes(2, 3)
+        if self.missing:
+            np.matmul(self.missing * self.transitions[:, None], blind, out=treated)
+            treated += seen
+        else:
+            treated[...] = seen
+        return value
+
+    def present(
+        self, later: Array, belief: Annotated[Array, "patient state"]
+    ) -> Annotated[Array, "patient option"]:
+        """The value of each treatment and, last, of ending care."""
+        seen, blind = self._parts(0, later)
+        belief = belief[:, None, None]
+        treated = (belief @ seen[:, 0])[:, :, 0, 0]
+        if self.missing:
+            treated += self.missing * (belief @ self.transitions @ blind[:, 0]).max(axis=-1)[:, :, 0]
+        return np.column_stack([treated, (belief[:, 0, 0] * self.endings[0][:, 0]).sum(axis=1)])
+
+    def _parts(self, step: int, later: Array) -> tuple[Array, Array]:
+        """Each treatment's reward with the value that follows a score; and the vectors that follow none."""
+        known = later.max(axis=-1, keepdims=True)
+        blind = later if self.missing else known
+        if self.nodes is None:
+            known, blind = known[:, :, None], blind[:, :, None]
+        else:
+            known, blind = known[:, self.nodes[step]], blind[:, self.nodes[step]]
+        seen = (1 - self.missing) * (self.transitions[:, None] @ known)
+        return seen + self.rewards[step][:, None, :, :, None], blind
+
+    def take(self, patients: slice) -> "ExactProblem":
+        def part(values: Array) -> Array:
+            return values if len(values) == 1 else values[patients]
+
+        rewards, endings = [*map(part, self.rewards)], [*map(part, self.endings)]
+        return replace(self, transitions=part(self.transitions), rewards=rewards, endings=endings)
+
+
+def largest_table(treatments: int, states: int, nodes: Sequence[int], blind: bool = True) -> int:
+    """How many values one patient's largest value function holds, given the nodes at each step."""
+    sequences = [
+        sum(treatments**power for power in range(left + 1)) if blind else treatments + 1
+        for left in range(len(nodes))
+    ]
+    return states * max(count * each for count, each in zip(nodes[1:], sequences[-2::-1], strict=True))
+
+
+def option_values(
+    problem: ExactProblem, belief: Annotated[Array, "patient state"]
+) -> Annotated[Array, "patient option"]:
+    """The optimal value of each treatment and, last, of ending care, in batches that fit the cache."""
+    treatments, states = problem.transitions.shape[1:3]
+    nodes = [ending.shape[1] for ending in problem.endings]
+    size = max(_BATCH_VALUES // largest_table(treatments, states, nodes, problem.missing > 0), 1)
+    values = []
+    for start in range(0, len(belief), size):
+        batch = problem.take(slice(start, start + size))
+        values.append(batch.present(solve(batch), belief[start : start + size]))
+    return np.concatenate(values)

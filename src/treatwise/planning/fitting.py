@@ -1,0 +1,102 @@
+"""Fitting a planner."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from treatwise.errors import TreatwiseError
+from treatwise.findings import SMALLEST_GROUP, Finding
+from treatwise.planning.choice import LEAST_PATIENTS
+from treatwise.planning.courses import Courses
+from treatwise.planning.dynamics import Dynamics
+from treatwise.planning.estimation import EXPLORED_VISITS, fit_dynamics
+from treatwise.planning.experience import Experience, learn_experience
+from treatwise.planning.forecasts import learn_bands
+from treatwise.planning.learning import no_lessons
+from treatwise.planning.objective import Objective, state_objective
+from treatwise.planning.paper.model import fit_paper
+from treatwise.planning.paper.personal import Classifier
+from treatwise.planning.planner import Planner, digest
+from treatwise.planning.rows import check_therapies, numbers
+from treatwise.planning.rules import check_rules
+from treatwise.planning.schedule import Planned, lay_out, sections
+from treatwise.planning.usual import UsualCare, fit_usual_care
+from treatwise.records.records import Records
+
+
+def fit_planner(
+    study: Planned,
+    data: Records | Courses,
+    seed: int = 0,
+    usual: UsualCare | None = None,
+    classifier: Classifier | None = None,
+) -> Planner:
+    """Learn the dynamics and, unless it is given, usual care.
+
+    A `classifier`, in scikit-learn's style, makes the plan the paper's, with personal transitions from it.
+    """
+    outcome, plan = sections(study)
+    if classifier is not None:
+        plan = plan.model_copy(update={"model": "paper"})
+    check_rules(plan, data.features)
+    through = None
+    if isinstance(data, Records):
+        if not plan.treatment:
+            check_therapies(plan, data)
+        through = float(numbers(data, "outcome", "score").time.max(initial=0)) if data.clock.dated else None
+        data = lay_out(plan, data).courses
+    courses = data.take(data.last >= 0)
+    _require_outcomes(courses)
+    objective = state_objective(outcome, plan, courses)
+    dynamics = fit_dynamics(objective, courses)
+    paper = fit_paper(objective, courses, classifier, seed) if plan.model == "paper" else None
+
+    some = courses.sample(EXPLORED_VISITS)
+    track = dynamics.track(some)
+    experience = learn_experience(courses, some, track)
+    expected = track.beliefs.expected if paper is None else np.clip(paper.expected(some), *outcome.range)
+    return Planner(
+        objective=objective,
+        usual=usual or fit_usual_care(courses, seed),
+        dynamics=dynamics,
+        experience=experience,
+        bands=learn_bands(some, expected, track.gains.surprise.T, outcome.range),
+        lessons=no_lessons(len(plan.actions)),
+        paper=paper,
+        learned=(digest(data),),
+        through=through,
+        findings=tuple(_doubts(objective, dynamics, experience)),
+    )
+
+
+def _require_outcomes(courses: Courses) -> None:
+    followed = (courses.count > 0) & (courses.previous >= 0)
+    if followed.any(axis=1).sum() < SMALLEST_GROUP:
+        raise TreatwiseError(
+            f"Fewer than {SMALLEST_GROUP} patients have a score at a visit after a treatment, too few to plan from.",
+            "Check `every` and `visits` under [plan], and what `treatwise check` says was set aside.",
+        )
+
+
+def _doubts(objective: Objective, dynamics: Dynamics, experience: Experience) -> Iterator[Finding]:
+    plan = objective.plan
+    for name, given, stated in zip(plan.actions, experience.given, objective.stated, strict=True):
+        if given < LEAST_PATIENTS and np.isnan(stated):
+            message = f"Fewer than {LEAST_PATIENTS} patients had '{name}', so the plan never prefers it to usual care."
+            yield Finding("rare_action", message)
+    if plan.stop is not None:
+        message = (
+            f"What follows the end of care is assumed: the score changes by {plan.after_stop:g} a visit."
+        )
+        yield Finding("assumed_after_stop", message, "note")
+    if dynamics.dropouts:
+        fate = "lose their improvement" if plan.after_dropout == "intake" else "stay as they were"
+        message = (
+            f"Patients who drop out are assumed to {fate}, and the visits that they miss are still charged."
+        )
+        yield Finding("assumed_after_dropout", message, "note")
+    if plan.adverse_event and objective.risks[:, -1].any():
+        message = (
+            "Some recorded adverse events are among no action's `harms`. They count as risk, at no cost."
+        )
+        yield Finding("unpriced_harm", message)

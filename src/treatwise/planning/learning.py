@@ -1,0 +1,100 @@
+"""Learning on the job: weights over the fitted transitions, from the temporal differences of new courses.
+
+A temporal difference is the step from one visit's forecast to what the next score shows. Each is credited to
+earlier actions by the filter's own traces, and the weights solve for all of them at once, as in least-squares
+TD learning. Only sums are kept, so batches grow without holding any patient's rows.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.planning.courses import Courses, one_hot
+from treatwise.planning.dynamics import Dynamics
+from treatwise.planning.estimation import Evidence, change_evidence, no_evidence, typical_surprise
+from treatwise.planning.leaving import at_risk, drops, leaving_chances
+from treatwise.planning.shrinkage import Family, shrink
+from treatwise.planning.surface import CONSTANT, LEVEL, Surface
+
+_KINDS = (Family.EFFECT, Family.MODIFIER, Family.MODIFIER)
+_DROPOUTS_OF_PRIOR = 20.0
+
+
+@dataclass(frozen=True, eq=False)
+class Lessons:
+    """What new courses have shown, in terms that hold for any fit of the same study.
+
+    Each action has three weights: a shift of its change, a tilt of that along the scale, and a factor on its
+    differences between patients. Its odds of drop-out are multiplied by about `dropped` over `foreseen`.
+    """
+
+    change: Evidence
+    dropped: Annotated[Array, "action"]
+    foreseen: Annotated[Array, "action"]
+
+
+def no_lessons(actions: int) -> Lessons:
+    return Lessons(no_evidence(len(_KINDS) * actions), np.zeros(actions), np.zeros(actions))
+
+
+def _directions(dynamics: Dynamics) -> Annotated[Array, "column weight"]:
+    """How each weight moves the fitted coefficients."""
+    surface, shapes, (low, high) = dynamics.change, dynamics.shapes, dynamics.limits
+    columns, directions = surface.columns, []
+    for action in range(surface.actions):
+        shift, level = columns.find(action, CONSTANT), columns.find(action, LEVEL)
+        tilt = 4 * (level * shapes.scale + shift * (shapes.centre - (low + high) / 2)) / (high - low)
+        personal = surface.coefficients * (columns.action == action) * (columns.term > 0)
+        directions += [shift, tilt, 40 * personal / (high - low)]
+    return np.array(directions).T
+
+
+def taught(dynamics: Dynamics, lessons: Lessons) -> Dynamics:
+    """The fitted dynamics under the weights."""
+    if not lessons.change.gram.any():
+        return dynamics
+    families = np.tile(_KINDS, dynamics.change.actions)
+    weights, covariance = shrink(
+        lessons.change.gram, lessons.change.score, families, typical_surprise(dynamics)
+    )
+    # A small batch leaves every weight in doubt, but is no reason to doubt a fit that it does not contradict.
+    shown = np.minimum(np.abs(weights) / np.sqrt(covariance.diagonal()), 1)
+    change = _moved(dynamics.change, _directions(dynamics), weights, covariance * np.outer(shown, shown))
+
+    prior = min(dynamics.dropouts + 0.5, _DROPOUTS_OF_PRIOR)
+    factors = np.log((lessons.dropped + prior) / (lessons.foreseen + prior))
+    each = np.array([dynamics.leaving.columns.find(action, CONSTANT) for action in range(len(factors))]).T
+    leaving = _moved(
+        dynamics.leaving, each, factors, np.diag(np.minimum(factors**2, 1 / (lessons.dropped + prior)))
+    )
+    return replace(
+        dynamics, change=change, leaving=leaving, dropouts=dynamics.dropouts + int(lessons.dropped.sum())
+    )
+
+
+def _moved(surface: Surface, directions: Array, weights: Array, covariance: Array) -> Surface:
+    return replace(
+        surface,
+        coefficients=surface.coefficients + directions @ weights,
+        covariance=surface.covariance + directions @ covariance @ directions.T,
+    )
+
+
+def learn(
+    dynamics: Dynamics, lessons: Lessons, courses: Courses, new_scores: Array, new_exits: Array
+) -> Lessons:
+    """`lessons`, grown by the [patient, visit] whose scores are new, and those whose sequel is."""
+    directions, surface = _directions(dynamics), dynamics.change
+    evidence = change_evidence(
+        taught(dynamics, lessons), surface.columns, courses, new_scores & (courses.count > 0)
+    )
+    unexplained = evidence.score - evidence.gram @ surface.coefficients
+    counted = new_exits & at_risk(courses)
+    given = one_hot(courses.action[counted], surface.actions).astype(float)
+    return Lessons(
+        lessons.change + Evidence(directions.T @ evidence.gram @ directions, directions.T @ unexplained),
+        lessons.dropped + drops(courses)[counted] @ given,
+        lessons.foreseen + leaving_chances(dynamics, courses)[counted] @ given,
+    )

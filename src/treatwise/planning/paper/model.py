@@ -1,0 +1,207 @@
+"""The paper's transition models and Gaussian effects, estimated from consecutive scores."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.errors import TreatwiseError
+from treatwise.planning.courses import Courses, earlier, one_hot
+from treatwise.planning.experience import missing_rate
+from treatwise.planning.objective import Objective
+from treatwise.planning.paper.personal import Classifier, Personal, fit_personal
+from treatwise.planning.paper.states import States, states_for, steps_taken
+from treatwise.planning.policies import normalised
+from treatwise.planning.simulation import Response
+from treatwise.records.records import Column
+
+_POOLED = 2.0
+"""Each estimate starts from that over all actions, with the weight of this many steps."""
+
+_STEPS_OF_FIT = 20.0
+"""A learned weight starts from 1, as if this many new steps had gone as the fit foresaw."""
+
+
+@dataclass(frozen=True, eq=False)
+class PaperModel:
+    """A state is a class of change since intake or, if `paired`, that and the class of the latest step.
+
+    `deltas` is the mean improvement of each state. `effect` and `effect_sd` describe the next step from each
+    class, and `raw_effect` from any. Transitions are `counted`, or come from a `personal` classifier; either is
+    multiplied by weights, about `observed` over `foreseen` in the courses that updates have brought.
+    """
+
+    states: States
+    paired: bool
+    deltas: Annotated[Array, "state"]
+    counted: Annotated[Array, "action state state"]
+    steps: Annotated[Array, "action state"]
+    effect: Annotated[Array, "action class"]
+    effect_sd: Annotated[Array, "action class"]
+    raw_effect: Annotated[Array, "action"]
+    missing: float
+    intake: float
+    personal: Personal | None
+    observed: Annotated[Array, "action state state"]
+    foreseen: Annotated[Array, "action state state"]
+
+    def state_of(self, courses: Courses) -> Annotated[Array, "patient visit"]:
+        """The state that each score reveals; flat where there is none."""
+        return _state_of(self.states, self.paired, courses)
+
+    def transitions(self, courses: Courses) -> Annotated[Array, "patient action state state"]:
+        """With a patient axis of length one unless they are personal."""
+        return normalised(
+            self._fitted(courses) * (self.observed + _STEPS_OF_FIT) / (self.foreseen + _STEPS_OF_FIT)
+        )
+
+    def _fitted(self, courses: Courses) -> Array:
+        return self.personal.transitions(courses, self.states.count) if self.personal else self.counted[None]
+
+    def beliefs(
+        self, courses: Courses, transitions: Array
+    ) -> tuple[Array, Annotated[Array, "patient visit state"]]:
+        """The belief on arriving at each visit, and after its score, if there is one."""
+        revealed = one_hot(self.state_of(courses), len(self.deltas)) * 1.0
+        before, after = revealed.copy(), revealed.copy()
+        owner = np.arange(len(courses)) % len(transitions)
+        for visit in range(1, courses.visits):
+            action, held = courses.action[:, visit - 1], after[:, visit - 1]
+            moved = np.einsum("ps,pst->pt", held, transitions[owner, action])
+            before[:, visit] = np.where(action[:, None] >= 0, moved, held)
+            after[:, visit] = np.where(courses.count[:, [visit]] > 0, revealed[:, visit], before[:, visit])
+        return before, after
+
+    def baseline(self, courses: Courses) -> Annotated[Array, "patient visit"]:
+        """The first score, from the visit at which it is known."""
+        return np.where(courses.count.cumsum(axis=1) > 0, courses.first_score[:, None], self.intake)
+
+    def expected(self, courses: Courses) -> Annotated[Array, "patient visit"]:
+        """Each visit's score, as forecast at the visit before."""
+        before, _ = self.beliefs(courses, self.transitions(courses))
+        return np.asarray(
+            earlier(self.baseline(courses), self.intake) + self.states.sign * before @ self.deltas
+        )
+
+    def learned(self, courses: Courses, new: Annotated[Array, "patient visit"]) -> "PaperModel":
+        """With its weights moved by the temporal differences of the steps that end at a `new` score."""
+        state, (before, after) = self.state_of(courses), steps_taken(courses)
+        fitted, fresh = self._fitted(courses), new[after]
+        cell = (courses.action[before][fresh], state[before][fresh])
+        observed, foreseen = self.observed.copy(), self.foreseen.copy()
+        np.add.at(observed, (*cell, state[after][fresh]), 1)
+        np.add.at(foreseen, cell, fitted[(before[0][fresh] % len(fitted), *cell)])
+        return replace(self, observed=observed, foreseen=foreseen)
+
+    def world(self, courses: Courses) -> "PaperWorld":
+        """The paper's patient agents, starting from these patients' intakes."""
+        return PaperWorld(self, courses.features, np.nan_to_num(courses.first_score, nan=self.intake))
+
+
+@dataclass(frozen=True)
+class PaperWorld:
+    """The next score is Gaussian, given the action and the class of change so far. Nobody drops out."""
+
+    model: PaperModel
+    features: Mapping[str, Column]
+    intake: Annotated[Array, "patient"]
+
+    @property
+    def first_score(self) -> Annotated[Array, "patient"]:
+        return self.intake
+
+    @property
+    def missing(self) -> float:
+        return self.model.missing
+
+    def respond(self, severity: Array, seen: Courses, action: Array, rng: np.random.Generator) -> Response:
+        model, states = self.model, self.model.states
+        cell = (action, states.of(states.sign * (severity[:, -1] - severity[:, 0])))
+        luck = model.effect_sd[cell] * rng.standard_normal(len(action))
+        return Response(
+            states.sign * model.effect[cell], luck, np.zeros(len(action)), np.full(len(action), np.nan)
+        )
+
+    def measure(self, severity: Array, rng: np.random.Generator) -> Array:
+        return severity
+
+
+def _state_of(states: States, paired: bool, courses: Courses) -> Annotated[Array, "patient visit"]:
+    since_intake = states.of(states.deltas(courses))
+    return since_intake * states.count + states.of(states.steps(courses)) if paired else since_intake
+
+
+def _table(cell: tuple[Array, ...], shape: tuple[int, ...], values: Array | None = None) -> Array:
+    return np.bincount(np.ravel_multi_index(cell, shape), values, int(np.prod(shape))).reshape(shape) * 1.0
+
+
+def _chances(counts: Annotated[Array, "action given outcome"], otherwise: Array) -> Array:
+    """Row frequencies, drawn towards those over all actions, which are `otherwise` where nothing was seen."""
+    return normalised(counts + _POOLED * normalised(counts.sum(axis=0) + 1e-6 * otherwise))
+
+
+def _means(cell: tuple[Array, ...], shape: tuple[int, ...], values: Array) -> Array:
+    count, total = _table(cell, shape), _table(cell, shape, values)
+    pooled = (total.sum(axis=0) + 1e-6 * values.mean()) / (count.sum(axis=0) + 1e-6)
+    return np.asarray((total + _POOLED * pooled) / (count + _POOLED))
+
+
+def _count_transitions(
+    order: str, states: States, courses: Courses
+) -> Annotated[Array, "action state state"]:
+    """Global: from the change since intake. Zeroth and first order: the class of the next step comes from the
+    action alone, or with the class of the last step, and then moves the change since intake as steps do."""
+    size, (before, after) = states.count, steps_taken(courses)
+    level, step = states.of(states.deltas(courses)), states.of(states.steps(courses))
+    action, shape = courses.action[before], (len(courses.actions), size, size)
+    if order == "global":
+        return _chances(_table((action, level[before], level[after]), shape), np.eye(size))
+    moves = _table((level[before], step[after], level[after]), (size,) * 3)
+    moves = normalised(moves + 1e-6 * np.eye(size)[:, None])
+    steps = _chances(_table((action, step[before] * (order == "first"), step[after]), shape), np.ones(size))
+    if order == "zeroth":
+        return np.asarray(np.einsum("ad,sdt->ast", steps[:, 0], moves))
+    return np.asarray(np.einsum("acd,sdt->asctd", steps, moves).reshape(-1, size**2, size**2))
+
+
+def fit_paper(
+    objective: Objective, courses: Courses, classifier: Classifier | None = None, seed: int = 0
+) -> PaperModel:
+    """The model of `objective.plan.paper`. With a classifier, given or named there, it has three states."""
+    settings, (before, after) = objective.plan.paper, steps_taken(courses)
+    if not len(before[0]):
+        raise TreatwiseError(
+            "No treatment has a score at its own visit and at the next, which the paper's model needs.",
+            "Check `every` under [plan].",
+        )
+    chosen = settings.classifier if classifier is None else classifier
+    states = states_for(objective.outcome, settings, settings.states if chosen is None else 3)
+    order = settings.transitions if chosen is None else "global"
+    deltas, action, actions = states.deltas(courses), courses.action[before], len(courses.actions)
+    level, step, known = states.of(deltas), deltas[after] - deltas[before], np.isfinite(deltas)
+    means = (_table((level[known],), (states.count,), deltas[known]) + 1e-6 * states.nominal) / (
+        _table((level[known],), (states.count,)) + 1e-6
+    )
+    cell, shape = (action, level[before]), (actions, states.count)
+    effect, counted, paired = (
+        _means(cell, shape, step),
+        _count_transitions(order, states, courses),
+        order == "first",
+    )
+    return PaperModel(
+        states=states,
+        paired=paired,
+        deltas=means.repeat(states.count if paired else 1),
+        counted=counted,
+        steps=_table((action, _state_of(states, paired, courses)[before]), counted.shape[:2]) + _POOLED,
+        effect=effect,
+        effect_sd=np.sqrt(_means(cell, shape, (step - effect[cell]) ** 2)),
+        raw_effect=_means((action,), (actions,), step),
+        missing=missing_rate(courses),
+        intake=float(np.nanmean(courses.first_score)),
+        personal=None if chosen is None else fit_personal(chosen, states, courses, seed),
+        observed=np.zeros(counted.shape),
+        foreseen=np.zeros(counted.shape),
+    )

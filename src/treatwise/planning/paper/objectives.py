@@ -1,0 +1,118 @@
+"""The paper's objective (its equation 1), or net benefit, as a problem for the exact solver."""
+
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations_with_replacement
+from math import comb
+from typing import Annotated
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.errors import TreatwiseError
+from treatwise.planning.exact import BARRED, ExactProblem, largest_table
+from treatwise.planning.objective import Objective
+from treatwise.planning.paper.results import cpuc
+from treatwise.planning.solver import steps_ahead
+
+_LOOK_AHEAD = 5
+_USUAL_TABLE = 20_000
+_LARGEST_TABLE = 5_000_000
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Where each patient stands at `visit`. `room` is the most that they could improve from intake."""
+
+    visit: int
+    spent: Annotated[Array, "patient"]
+    services: Annotated[Array, "patient"]
+    room: Annotated[Array, "patient"]
+    allowed: Annotated[Array, "patient step action"]
+
+
+def paper_steps(objective: Objective, states: int, visit: int) -> int:
+    """How many decisions to plan: five as in the paper, or fewer with many actions, unless the study says."""
+    plan, treatments = objective.plan, len(objective.treatments)
+
+    def size(steps: int) -> int:
+        additive = plan.paper.objective == "net-benefit"
+        return largest_table(
+            treatments, states, [1 if additive else comb(s + treatments - 1, s) for s in range(steps + 1)]
+        )
+
+    fitting = max(steps for steps in range(1, _LOOK_AHEAD + 1) if steps == 1 or size(steps) <= _USUAL_TABLE)
+    steps = steps_ahead(plan, visit, plan.look_ahead or fitting)
+    if size(steps) > _LARGEST_TABLE:
+        raise TreatwiseError(
+            f"The paper's exact plan is too large at a look-ahead of {steps}: it grows as actions^visits.",
+            f"Set `look_ahead` to about {fitting}, or use the default model.",
+        )
+    return steps
+
+
+@cache
+def _spending(
+    treatments: int, step: int
+) -> tuple[Annotated[Array, "node given"], Annotated[Array, "node treatment"]]:
+    """The distinct bundles of so many treatments, and the bundle that one more makes of each."""
+    bundles, larger = (
+        list(combinations_with_replacement(range(treatments), size)) for size in (step, step + 1)
+    )
+    place = {bundle: node for node, bundle in enumerate(larger)}
+    nodes = [[place[tuple(sorted((*bundle, more)))] for more in range(treatments)] for bundle in bundles]
+    return np.array(bundles, dtype=int).reshape(len(bundles), step), np.array(nodes)
+
+
+def paper_problem(
+    objective: Objective,
+    transitions: Array,
+    deltas: Annotated[Array, "state"],
+    missing: float,
+    standing: Standing,
+) -> ExactProblem:
+    """`transitions` are [patient, action, state, state]."""
+    treatments, stop, steps = objective.treatments, objective.plan.stop, standing.allowed.shape[1]
+    transitions, bars = transitions[:, treatments], np.where(standing.allowed, 0, BARRED)
+    rewards = [bars[:, step, treatments, None] + np.zeros(len(deltas)) for step in range(steps)]
+    if objective.plan.paper.objective == "net-benefit":
+        gains, endings = _net_benefit(objective, transitions, deltas, standing.visit, steps)
+        rewards, nodes = [each + gain for each, gain in zip(rewards, gains, strict=True)], None
+    else:
+        endings = [-_equation_1(objective, deltas, standing, step) for step in range(steps + 1)]
+        nodes = [_spending(len(treatments), step)[1] for step in range(steps)]
+    for step in range(steps):
+        # Care ends by itself where no treatment is allowed.
+        may_end = ~standing.allowed[:, step, treatments].any(axis=1) & (step > 0)
+        may_end |= False if stop is None else standing.allowed[:, step, stop]
+        endings[step] = np.where(may_end[:, None, None], endings[step], BARRED)
+    return ExactProblem(transitions, rewards, endings, missing, nodes)
+
+
+def _equation_1(
+    objective: Objective, deltas: Array, standing: Standing, step: int
+) -> Annotated[Array, "patient node state"]:
+    """(1 - OSF) × CPUC + OSF × (Δmax - Δ) / Δmax, were care to end so many steps on."""
+    settings, charges = objective.plan.paper, objective.charges[objective.treatments]
+    spent = standing.spent[:, None, None] + charges[_spending(len(charges), step)[0]].sum(axis=1)[:, None]
+    ratio = cpuc(spent, standing.services[:, None, None] + step, deltas)
+    if settings.objective == "scaled-cpuc":
+        most = objective.plan.visits - 1
+        ratio = ratio / max(float(cpuc(most * charges.max(), most, deltas.min())), 1e-9)
+    room = standing.room[:, None, None]
+    return np.asarray((1 - settings.osf) * ratio + settings.osf * (room - deltas) / room)
+
+
+def _net_benefit(
+    objective: Objective, transitions: Array, deltas: Array, visit: int, steps: int
+) -> tuple[list[Array], list[Array]]:
+    plan, worths = objective.plan, objective.plan.worth * objective.weights
+    charges, reached = objective.charges[objective.treatments, None], transitions @ deltas
+    visits = range(visit, visit + steps)
+    gains = [worths[each + 1] * reached - objective.discounts[each] * charges for each in visits]
+    fee = 0 if plan.stop is None else objective.charges[plan.stop]
+    endings = []
+    for each in visits:
+        ahead = deltas[:, None] + objective.outcome.sign * plan.after_stop * np.arange(1, plan.visits - each)
+        endings.append((ahead @ worths[each + 1 :] - objective.discounts[each] * fee)[None, None])
+    return gains, [*endings, (deltas * worths[visit + steps + 1 :].sum())[None, None]]

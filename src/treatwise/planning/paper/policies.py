@@ -1,0 +1,118 @@
+"""The paper's three physician agents: the MDP, Raw Effect and Hard Stop. All obey `only_if` and the risk limit."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.errors import TreatwiseError
+from treatwise.planning.choice import Bar, barred_by_rules
+from treatwise.planning.courses import Courses, one_hot
+from treatwise.planning.exact import option_values
+from treatwise.planning.objective import Objective
+from treatwise.planning.paper.model import PaperModel
+from treatwise.planning.paper.objectives import Standing, paper_problem, paper_steps
+from treatwise.planning.paper.states import distinct_rows
+from treatwise.planning.policies import best_of
+from treatwise.planning.rules import permitted
+
+
+@dataclass(frozen=True)
+class View:
+    """What the physician agent makes of each patient. `score` is the latest, or else its expectation."""
+
+    transitions: Annotated[Array, "patient action state state"]
+    belief: Annotated[Array, "patient state"]
+    baseline: Annotated[Array, "patient"]
+    score: Annotated[Array, "patient"]
+    bars: Annotated[Array, "patient action"]
+
+
+def view_of(model: PaperModel, objective: Objective, seen: Courses) -> View:
+    transitions = model.transitions(seen)
+    belief, baseline = model.beliefs(seen, transitions)[1][:, -1], model.baseline(seen)[:, -1]
+    expected = np.clip(baseline + model.states.sign * belief @ model.deltas, *objective.outcome.range)
+    score = np.where(seen.count[:, -1] > 0, seen.latest[:, -1], expected)
+    bars = barred_by_rules(objective, seen, score).copy()
+    if seen.visit == 0 and objective.plan.stop is not None:
+        bars[:, objective.plan.stop] = Bar.INTAKE
+    return View(transitions, belief, baseline, score, bars)
+
+
+@dataclass(frozen=True)
+class PaperPolicy:
+    """The MDP: plans exactly as far as its look-ahead, afresh at each visit."""
+
+    model: PaperModel
+    objective: Objective
+
+    def choose(self, seen: Courses) -> Annotated[Array, "patient action"]:
+        view = view_of(self.model, self.objective, seen)
+        return one_hot(best_of(self.values(seen, view), view.bars == Bar.NONE), len(seen.actions)) * 1.0
+
+    def values(self, seen: Courses, view: View) -> Annotated[Array, "patient action"]:
+        """Each action's optimal value: net benefit, or the negative of equation 1."""
+        model, objective, standing = self.model, self.objective, self._standing(seen, view)
+        parts = [view.belief, standing.spent, standing.services, standing.room, standing.allowed]
+        parts += [view.transitions] if len(view.transitions) > 1 else []
+        first, kind = distinct_rows(np.hstack([each.reshape(len(seen), -1) for each in parts]))
+        alike = Standing(standing.visit, *(each[first] for each in parts[1:5]))
+        transitions = view.transitions[first] if len(view.transitions) > 1 else view.transitions
+        options = option_values(
+            paper_problem(objective, transitions, model.deltas, model.missing, alike), view.belief[first]
+        )
+        values = options[:, [-1]].repeat(len(seen.actions), axis=1)
+        values[:, objective.treatments] = options[:, :-1]
+        return np.asarray(values[kind])
+
+    def _standing(self, seen: Courses, view: View) -> Standing:
+        objective, outcome = self.objective, self.objective.outcome
+        # Later visits are planned as if the score and the previous action, which `only_if` may read, stayed put.
+        visits = seen.visit + np.arange(paper_steps(objective, len(self.model.deltas), seen.visit))
+        later = permitted(
+            objective.plan, seen.features, view.score[:, None], visits[None], seen.previous[:, -1:]
+        )
+        allowed = np.broadcast_to(
+            later & objective.within_risk, (len(seen), len(visits), len(seen.actions))
+        ).copy()
+        allowed[:, 0] = view.bars == Bar.NONE
+        room = objective.improvement(np.array(outcome.range[outcome.sign > 0]), view.baseline)
+        spent = np.append(objective.charges, 0)[np.sort(seen.action, axis=1)].sum(axis=1)
+        return Standing(
+            seen.visit,
+            spent,
+            (seen.action >= 0).sum(axis=1),
+            np.maximum(room, self.model.states.inner),
+            allowed,
+        )
+
+
+@dataclass(frozen=True)
+class RawEffect:
+    """Always the allowed treatment with the best mean effect, whatever the history. It never ends care."""
+
+    model: PaperModel
+    objective: Objective
+
+    def choose(self, seen: Courses) -> Annotated[Array, "patient action"]:
+        allowed = view_of(self.model, self.objective, seen).bars == Bar.NONE
+        treats = np.arange(len(seen.actions)) != self.objective.plan.stop
+        return one_hot(best_of(self.model.raw_effect, allowed & treats), len(seen.actions)) * 1.0
+
+
+@dataclass(frozen=True)
+class HardStop:
+    """Treats as Raw Effect does for `hard_stop_after` visits, and then ends care as soon as it may."""
+
+    model: PaperModel
+    objective: Objective
+
+    def choose(self, seen: Courses) -> Annotated[Array, "patient action"]:
+        plan = self.objective.plan
+        if plan.stop is None:
+            raise TreatwiseError("Hard Stop needs an action that ends care.", "Add one with `stop = true`.")
+        allowed = view_of(self.model, self.objective, seen).bars == Bar.NONE
+        merit = self.model.raw_effect.copy()
+        merit[plan.stop] = np.inf if seen.visit >= plan.paper.hard_stop_after else merit.min() - 1
+        return one_hot(best_of(merit, allowed), len(seen.actions)) * 1.0

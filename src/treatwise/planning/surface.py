@@ -1,0 +1,171 @@
+"""Regression surfaces whose every column is a treatment × a patient's term × a shape of the situation."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.planning.courses import one_hot
+from treatwise.planning.shrinkage import Family
+
+# The lasting shapes depend on severity and visit alone, so a plan can foresee them.
+CONSTANT, LEVEL, FIRST, TIME = range(4)
+_BENDS = range(4, 9)
+LASTING = 20
+# The passing shapes describe the latest scores. After them come adherence and the previous action.
+PASSING = 18
+ADHERENCE = LASTING + PASSING
+PREVIOUS = ADHERENCE + 1
+
+SHARED = -2
+"""In place of an action: a column that applies under all of them."""
+
+
+@dataclass(frozen=True, eq=False)
+class Shapes:
+    """Standardises severity, and bends it at five `knots`."""
+
+    centre: float
+    scale: float
+    knots: Annotated[Array, "knot"]
+    visits: int
+
+    def lasting(self, severity: Array, visit: Array | int) -> Annotated[Array, "shape ..."]:
+        level, step = np.broadcast_arrays((severity - self.centre) / self.scale, visit)
+        first, time, bends = step == 0, 2 * step / max(self.visits - 2, 1) - 1, self._bends(level)
+        early = 2 / (step + 1.0) * ~first
+        plain = [np.ones_like(level), level, first, time, *bends, step == 1, early, np.abs(time)]
+        return np.stack([*plain, first * level, *(first * bends), time * level, early * level])
+
+    def passing(self, severity: Array, surprise: Array, before: Array, trait: Array, latest: Array) -> Array:
+        """From this visit's `surprise` and `latest` score (NaN if none), and the surprise `before` it."""
+        level, score = (severity - self.centre) / self.scale, (latest - self.centre) / self.scale
+        missed = np.isnan(score)
+        score = np.where(missed, level, score)
+        now, before, trait = surprise / self.scale, before / self.scale, 3 * trait / self.scale
+        gaps = self._bends(score) - self._bends(level)
+        jolts = [now, np.abs(now), now * level, now * trait, before, np.abs(before), before * level]
+        traits = [trait, np.abs(trait), trait * level]
+        return np.stack([*jolts, *traits, missed, missed * level, score - level, *gaps])
+
+    def _bends(self, level: Array) -> Annotated[Array, "knot ..."]:
+        """Hinges that open away from the middle knot, so that each concerns one end of the scale."""
+        knots = self.knots.reshape(-1, *(1,) * level.ndim)
+        return np.maximum(np.where(knots < self.knots[2], knots - level, level - knots), 0)
+
+
+def learn_shapes(scores: Annotated[Array, "score"], visits: int) -> Shapes:
+    centre, scale = float(scores.mean()), float(scores.std()) or 1.0
+    low, high = (np.quantile(scores, [0.01, 0.99]) - centre) / scale
+    return Shapes(centre, scale, low + (high - low) * np.array([0.07, 0.25, 0.45, 0.65, 0.85]), visits)
+
+
+def all_shapes(lasting: Array, passing: Array, adherence: Array, previous: Array, actions: int) -> Array:
+    """Every shape, in order. `adherence` is the share of doses taken beyond the action's mean."""
+    return np.concatenate([lasting, passing, adherence[None], np.moveaxis(one_hot(previous, actions), -1, 0)])
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """Each column's action (-1 for an unknown one, or SHARED), term and shape."""
+
+    action: Annotated[Array, "column"]
+    term: Annotated[Array, "column"]
+    shape: Annotated[Array, "column"]
+    family: Annotated[Array, "column"]
+
+    def __len__(self) -> int:
+        return len(self.action)
+
+    def rows(self, action: Array, terms: Array, shapes: Array) -> Annotated[Array, "column patient"]:
+        """The design, from `terms` [term, patient] and `shapes` [shape, patient]."""
+        rows = terms[self.term] * shapes[self.shape]
+        under = np.arange(SHARED, self.action.max() + 1)[:, None]
+        rows *= ((under == action) | (under == SHARED))[self.action - SHARED]
+        return np.asarray(rows)
+
+    def find(self, action: int, shape: int) -> Annotated[Array, "column"]:
+        """Marks the column of this action and shape that is the same for every patient."""
+        return np.asarray((self.action == action) & (self.term == 0) & (self.shape == shape))
+
+
+def _columns(*blocks: tuple[object, object, object, Family]) -> Columns:
+    grids = [np.reshape(np.meshgrid(*block, indexing="ij"), (4, -1)) for block in blocks]  # type: ignore[arg-type]
+    return Columns(*np.hstack(grids).astype(int))
+
+
+def change_columns(
+    treatments: Array, plain: range, varying: range, found: range, passing: bool, adherence: bool
+) -> Columns:
+    """How severity changes. The `plain` terms shape the course, and the `varying` and `found` ones effects."""
+    blocks: list[tuple[object, object, object, Family]] = [
+        (SHARED, 0, [CONSTANT, LEVEL], Family.BASELINE),
+        (SHARED, 0, range(FIRST, ADHERENCE if passing else LASTING), Family.COURSE),
+        (SHARED, [*plain, *found], CONSTANT, Family.COURSE),
+        (SHARED, [*varying, *found], [LEVEL, FIRST], Family.DETAIL),
+        (SHARED, 0, PREVIOUS + treatments, Family.DETAIL),
+        ([-1, *treatments], 0, CONSTANT, Family.EFFECT),
+        (treatments, 0, [LEVEL, TIME], Family.MODIFIER),
+        (treatments, 0, [FIRST, *_BENDS[1:4]], Family.DETAIL),
+        (treatments, varying, CONSTANT, Family.MODIFIER),
+        (treatments, found, CONSTANT, Family.SUBGROUP),
+        (treatments, [*varying, *found], LEVEL, Family.DETAIL),
+        (treatments if adherence else [], 0, ADHERENCE, Family.BASELINE),
+    ]
+    for action in treatments:
+        blocks += [
+            (action, 0, PREVIOUS + action, Family.MODIFIER),
+            (action, varying, PREVIOUS + action, Family.DETAIL),
+        ]
+    return _columns(*blocks)
+
+
+def leaving_columns(treatments: Array, plain: range, varying: range) -> Columns:
+    """The log-odds of dropping out."""
+    return _columns(
+        (SHARED, 0, CONSTANT, Family.BASELINE),
+        (SHARED, 0, range(LEVEL, _BENDS.stop + 3), Family.COURSE),
+        (SHARED, plain, CONSTANT, Family.COURSE),
+        ([-1, *treatments], 0, CONSTANT, Family.EFFECT),
+        (treatments, 0, LEVEL, Family.MODIFIER),
+        (treatments, varying, CONSTANT, Family.DETAIL),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """A fitted regression, with the posterior covariance of its coefficients."""
+
+    columns: Columns
+    actions: int
+    coefficients: Annotated[Array, "column"]
+    covariance: Annotated[Array, "column column"]
+
+    @cached_property
+    def _table(self) -> Annotated[Array, "action+1 term shape"]:
+        columns = self.columns
+        table = np.zeros((self.actions + 2, columns.term.max() + 1, PREVIOUS + self.actions))
+        table[columns.action - SHARED, columns.term, columns.shape] = self.coefficients
+        return np.asarray(np.roll(table[1:], -1, axis=0) + table[0])
+
+    def personal(self, terms: Annotated[Array, "patient term"]) -> Annotated[Array, "action+1 patient shape"]:
+        """Each patient's coefficients of the shapes under each action, and last under an unknown one."""
+        return np.asarray(terms[:, : self._table.shape[1]] @ self._table)
+
+    def doubt(self, terms: Array, shapes: Array) -> Annotated[Array, "patient action action"]:
+        """The covariance of predictions, from `terms` [patient, term] and `shapes` [action, shape, patient]."""
+        columns, terms = self.columns, np.ascontiguousarray(terms.T)
+        rows = []
+        for action in range(self.actions):
+            own = np.flatnonzero((columns.action == action) | (columns.action == SHARED))
+            rows.append((own, terms[columns.term[own]] * shapes[action][columns.shape[own]]))
+        doubt = np.empty((terms.shape[1], self.actions, self.actions))
+        for first, (own, row) in enumerate(rows):
+            spread = self.covariance[:, own] @ row
+            for second, (other, other_row) in enumerate(rows[: first + 1]):
+                doubt[:, first, second] = doubt[:, second, first] = np.einsum(
+                    "cp,cp->p", spread[other], other_row
+                )
+        return doubt

@@ -1,0 +1,123 @@
+"""From what has been seen of a patient to the net benefit of each action, and the doubt about it."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.planning.choice import LEAST_PATIENTS, Bar, barred_by_rules
+from treatwise.planning.courses import Courses
+from treatwise.planning.dynamics import Track, logistic
+from treatwise.planning.grid import Grid, GridProblem, Outlook, Stage
+from treatwise.planning.rules import permitted
+from treatwise.planning.solver import solve, steps_ahead
+from treatwise.planning.surface import ADHERENCE, CONSTANT, LASTING, PREVIOUS
+
+_NEGLIGIBLE = 0.005
+"""An effect of the previous action below this share of the scores' SD is left out of the look-ahead."""
+
+
+@dataclass(frozen=True)
+class Valuation:
+    """Net benefit from this visit on, and the covariance of its errors that comes from fitting."""
+
+    value: Annotated[Array, "patient action"]
+    doubt: Annotated[Array, "patient action action"]
+
+
+@dataclass(frozen=True)
+class Situation:
+    """Patients at one visit. The doubts are covariances between actions, of the change and of the log-odds."""
+
+    grid: Grid
+    visit: int
+    outlook: Outlook
+    change_doubt: Annotated[Array, "patient action action"]
+    odds_doubt: Annotated[Array, "patient action action"]
+
+    def at_worths(self, worth: Annotated[Array, "patient rung"]) -> "Situation":
+        """Each patient once for each of several worths of a point."""
+        patients = np.arange(len(worth)).repeat(worth.shape[1])
+        outlook = replace(self.outlook.take(patients), worth=worth.reshape(-1, 1))
+        return Situation(
+            self.grid, self.visit, outlook, self.change_doubt[patients], self.odds_doubt[patients]
+        )
+
+    def value(self, stages: dict[int, Stage] | None = None) -> Valuation:
+        """The doubt is that about the present action's effects, carried through the plan to first order."""
+        objective = self.grid.objective
+        steps = steps_ahead(objective.plan, self.visit, objective.plan.look_ahead)
+        problem = GridProblem(self.grid, self.outlook, self.visit, steps, stages)
+        options, leaving = problem.present(solve(problem)), self.outlook.leaving
+        by_change = options.by_change[:, :, 0].T * np.isnan(objective.stated)
+        by_odds = (options.loss * leaving * (1 - leaving))[:, :, 0].T
+        doubt = sum(
+            slope[:, :, None] * slope[:, None] * each
+            for slope, each in ((by_change, self.change_doubt), (by_odds, self.odds_doubt))
+        )
+        now = objective.discounts[self.visit]
+        return Valuation(options.value[:, :, 0].T / now, np.asarray(doubt) / now**2)
+
+
+def is_well(grid: Grid, seen: Courses, track: Track) -> Annotated[Array, "patient"]:
+    """Probably well by the belief, and well by the latest score too."""
+    believed = grid.probably_well(track.beliefs.mean[:, -1], track.beliefs.sd[:, -1])
+    return np.asarray(believed & (grid.wellness(seen.last_score) >= 0))
+
+
+def barred(grid: Grid, seen: Courses, track: Track) -> Annotated[Array, "patient action"]:
+    """Why the study's rules bar each action, as a Bar."""
+    bars = barred_by_rules(grid.objective, seen, track.beliefs.mean[:, -1])
+    unwell = ~is_well(grid, seen, track)[:, None] & grid.for_the_well
+    return np.where((bars == Bar.NONE) & unwell, Bar.NOT_WELL, bars)
+
+
+def situate(grid: Grid, seen: Courses, track: Track) -> Situation:
+    dynamics, objective, actions = grid.dynamics, grid.objective, len(seen.actions)
+    severity, shapes = track.beliefs.mean[:, -1:], track.shapes_by_action()
+    personal, odds = track.personal[:actions], dynamics.leaving.personal(track.terms)[:actions]
+    odds[:, :, CONSTANT] += dynamics.log_odds
+    change = np.einsum("aps,asp->ap", personal, shapes) + track.own
+    leaving = logistic(np.einsum("aps,asp->ap", odds, shapes)) * (dynamics.dropouts > 0)
+    if objective.plan.stop is not None:
+        leaving[objective.plan.stop] = 0
+
+    drift = personal[:, :, :LASTING] + personal[:, :, LASTING:ADHERENCE] @ grid.experience.foresight
+    drift[:, :, CONSTANT] += track.own + personal[:, :, ADHERENCE] * track.adherence
+    carry = personal[:, :, PREVIOUS:].swapaxes(1, 2)[..., None].copy()
+    stated = np.isfinite(objective.stated)
+    change[stated], drift[stated], carry[stated] = objective.stated[stated, None], 0, 0
+    drift[stated, :, CONSTANT] = objective.stated[stated, None]
+    carried = dynamics.change.coefficients[dynamics.change.columns.shape >= PREVIOUS]
+    if np.abs(carried).max() < _NEGLIGIBLE * dynamics.shapes.scale:
+        carry = np.zeros((1, 1, 1, 1))
+
+    outlook = Outlook(
+        worth=np.full_like(severity, objective.plan.worth),
+        severity=severity,
+        intake=track.beliefs.intake[:, -1:],
+        well=is_well(grid, seen, track)[:, None],
+        next_severity=np.clip(severity + change[:, :, None], *objective.outcome.range),
+        leaving=leaving[:, :, None],
+        drift=drift,
+        odds=np.ascontiguousarray(odds[:, :, :LASTING]),
+        carry=carry,
+        allowed=_allowed_later(grid, seen),
+    )
+    none = np.zeros((len(seen), actions, actions))
+    odds_doubt = dynamics.leaving.doubt(track.terms, shapes) if dynamics.dropouts else none
+    if seen.visit < objective.plan.visits - 2:
+        # Taking an action now also brings whatever it carries over to the next visit.
+        shapes[np.arange(actions), PREVIOUS + np.arange(actions)] += 1
+    return Situation(grid, seen.visit, outlook, dynamics.change.doubt(track.terms, shapes), odds_doubt)
+
+
+def _allowed_later(grid: Grid, seen: Courses) -> Annotated[Array, "step action previous patient level"]:
+    objective, plan = grid.objective, grid.objective.plan
+    visits = np.arange(seen.visit, plan.visits - 1).reshape(1, -1, 1, 1)
+    previous = np.arange(len(plan.actions)).reshape(1, 1, -1, 1)
+    holds = permitted(plan, seen.features, grid.levels.reshape(1, 1, 1, -1), visits, previous)
+    known = (grid.experience.given >= LEAST_PATIENTS) | np.isfinite(objective.stated)
+    usable = (known | (grid.experience.given == grid.experience.given.max())) & objective.within_risk
+    return np.asarray((holds & usable).transpose(1, 4, 2, 0, 3))

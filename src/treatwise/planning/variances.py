@@ -1,0 +1,103 @@
+"""Telling the error of measurement from real change: the filter's variances, by maximum likelihood."""
+
+from dataclasses import astuple
+from typing import Annotated
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.planning.courses import Courses
+from treatwise.planning.dynamics import Dynamics, Track
+from treatwise.planning.filtering import SEVERITY, Gains, Noise, find_gains, own_drift, step
+from treatwise.study.plan import Outcome
+
+_MOST_VISITS = 60_000
+_STEPS = 5
+_SHOWN_BY = 9.0
+"""Patients' own responses are modelled only if they raise twice the log-likelihood by this much."""
+
+# In the order of Noise's fields, with variances as shares of the scores' own. A change that does not persist
+# cannot be told from an error of measurement, and must be taken for one: hence the floor on persistence.
+_LOWEST = np.array([0.5, 0.02, 0.005, 1e-4, 1e-4, 1e-6, 1e-7])
+_HIGHEST = np.array([1.0, 10, 2, 5, 2, 1, 1])
+_PRIOR_SD = np.array([0.15, 1, 0.3, 0.3, 0.2, 0.05, 0.05])
+
+
+def first_guess(outcome: Outcome, courses: Courses) -> Noise:
+    """A reliable change is 1.96 SDs of the difference of two errors."""
+    total = float(np.nanvar(courses.score)) or 1.0
+    error = min(outcome.reliable**2 / (2 * 1.96**2), total / 2)
+    intake = max(float(np.nanvar(courses.first_score)) - error, total / 10)
+    return Noise(0.9, intake, error, total / 20, total / 20, total / 1000, 0.0)
+
+
+def forecast_errors(
+    dynamics: Dynamics, noise: Noise, gains: Gains, courses: Courses, around: Array, change: Array
+) -> Annotated[Array, "visit patient"]:
+    """The filter's surprises, with the dynamics made linear: `change` is what happens at severity `around`."""
+    state = np.zeros(gains.gain.shape[1:])
+    state[SEVERITY] = dynamics.intake
+    errors = np.empty(gains.surprise.shape)
+    for visit in range(courses.visits):
+        seen = np.where(courses.count[:, visit] > 0, courses.score[:, visit], state[SEVERITY])
+        errors[visit] = step(state, seen, gains.gain[visit])
+        kept = around[visit] + noise.persistence * (state[SEVERITY] - around[visit])
+        state[SEVERITY] = kept + change[visit] + own_drift(state, courses.action[:, visit])
+    return errors
+
+
+def fit_noise(dynamics: Dynamics, outcome: Outcome, courses: Courses, track: Track, responses: bool) -> Noise:
+    """Fisher scoring, under a weak prior about the first guess. With `responses`, tries those too."""
+    some = slice(None, None, -(-courses.score.size // _MOST_VISITS))
+    around, change = track.beliefs.mean[some].T.copy(), track.change[:, some].copy()
+    courses = courses.take(some)
+    scored = courses.count.T > 0
+    units = np.array([1, *[dynamics.shapes.scale**2] * 6])
+    guess = np.array(astuple(first_guess(outcome, courses))) / units
+
+    def run(values: Array) -> tuple[Array, Array, float]:
+        noise = Noise(*(values * units).tolist())
+        gains = find_gains(noise, courses)
+        errors = forecast_errors(dynamics, noise, gains, courses, around, change)[scored]
+        variances = gains.surprise[scored]
+        misfit = (np.log(variances) + errors**2 / variances).sum() + (
+            ((values - guess) / _PRIOR_SD) ** 2
+        ).sum()
+        return errors, variances, float(misfit)
+
+    def improve(values: Array, free: int, steps: int) -> tuple[Array, float]:
+        values = np.append(np.clip(values, _LOWEST, _HIGHEST)[:free], values[free:])
+        errors, variances, misfit = run(values)
+        for _ in range(steps):
+            nudged = [run(values + 1e-6 * np.eye(len(values))[place]) for place in range(free)]
+            by_error = np.array([each[0] - errors for each in nudged]) / 1e-6 / np.sqrt(variances)
+            by_variance = np.array([each[1] - variances for each in nudged]) / 1e-6 / variances
+            slope = by_variance @ (errors**2 / variances - 1) / 2 - by_error @ (errors / np.sqrt(variances))
+            slope -= ((values - guess) / _PRIOR_SD**2)[:free]
+            curve = by_error @ by_error.T + by_variance @ by_variance.T / 2 + np.diag(_PRIOR_SD[:free] ** -2)
+            move = _bounded_move(slope, curve, values)
+            tries = ((trial, *run(trial)) for trial in (values + move / 3**halving for halving in range(4)))
+            better = next((each for each in tries if each[-1] < misfit), None)
+            if better is None:
+                break
+            gained, (values, errors, variances, misfit) = misfit - better[-1], better
+            if gained < 2:
+                break
+        return values, misfit
+
+    values, misfit = improve(np.array(astuple(dynamics.noise)) / units, len(units) - 1, _STEPS)
+    if responses:
+        richer, richer_misfit = improve(values, len(units), 1)
+        if misfit - richer_misfit > _SHOWN_BY:
+            values = richer
+    return Noise(*(values * units).tolist())
+
+
+def _bounded_move(slope: Array, curve: Array, values: Array) -> Array:
+    """Newton's move within the bounds, by coordinate ascent."""
+    move = np.zeros(len(values))
+    free = len(slope)
+    for place in list(range(free)) * 100:
+        wanted = move[place] + (slope[place] - curve[place] @ move[:free]) / curve[place, place]
+        move[place] = min(max(wanted, _LOWEST[place] - values[place]), _HIGHEST[place] - values[place])
+    return move
