@@ -39,6 +39,12 @@ class Check:
     synonyms: tuple[Suggestion, ...]
 
 
+def _kind(categories: tuple[str, ...] | None) -> str:
+    if categories is None:
+        return "number"
+    return "1 category" if len(categories) == 1 else f"{len(categories)} categories"
+
+
 def check(study: Study) -> Check:
     """Read the study's sources, and account for every row."""
     records = read_records(study)
@@ -61,10 +67,7 @@ def check(study: Study) -> Check:
         plan_decisions=planned,
         labels=sum(code.role == "therapy" and code.kind != "blank" for code in records.codes),
         time="dates" if records.clock.dated else f"{records.clock.unit}s",
-        features={
-            name: "number" if column.categories is None else f"{len(column.categories)} categories"
-            for name, column in records.features.items()
-        },
+        features={name: _kind(column.categories) for name, column in records.features.items()},
         sources=tuple(
             SourceRows(source, read, read - sum(each.rows for each in set_aside if each.source == source))
             for source, read in records.rows_read.items()

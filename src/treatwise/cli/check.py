@@ -31,11 +31,16 @@ def check(
         typer.echo("\n".join((*_summary(result), *_rows(result), *_doubts(result))))
 
 
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def _summary(result: "Check") -> Iterator[str]:
     yield result.name
+    labels = f", with {_count(result.labels, 'label')}" if result.labels else ""
     yield (
-        f"{result.patients:,} patients; {result.decisions:,} decisions for {result.patients_with_decisions:,} "
-        f"of them{f', with {result.labels:,} labels' if result.labels else ''}. Times are {result.time}."
+        f"{_count(result.patients, 'patient')}; {_count(result.decisions, 'decision')} for "
+        f"{result.patients_with_decisions:,} of them{labels}. Times are {result.time}."
     )
     if result.labels and result.plan_decisions is not None:
         yield f"{result.plan_decisions:,} treated visits for the plan."
@@ -61,7 +66,7 @@ def _doubts(result: "Check") -> Iterator[str]:
     for finding in sorted(result.findings, key=lambda each: each.severity == "note"):
         yield textwrap.fill(f"{finding.severity.title()}: {finding.message}", WIDTH, subsequent_indent="  ")
     for (source, column), pairs in groupby(result.synonyms, lambda each: (each.source, each.column)):
-        yield f"\nNear-identical spellings in '{column}' of '{source}'. Add those that mean the same to its `synonyms`:"
+        yield f"\nNear-identical spellings in '{column}' of '{source}'. Possible `synonyms`:"
         for pair in pairs:
             yield "  " + " = ".join(
                 json.dumps(text, ensure_ascii=False) for text in (pair.spelling, pair.meaning)

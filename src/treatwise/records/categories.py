@@ -31,7 +31,8 @@ def read_categories(
         key = category_key(synonyms[key]) if key in synonyms else key
         kept = key in spelled or (signs and key == "-") or (key and not is_missing(text, marks))
         keys.append(key if kept else None)
-        votes[text] += count
+        if kept:
+            votes[text] += count
     for text in sorted(votes, key=lambda text: (-votes[text], text)):
         spelled.setdefault(category_key(text), text)
     return named(Column(cells.index), [None if key is None else spelled[key] for key in keys])

@@ -14,7 +14,7 @@ from treatwise.findings import SMALLEST_GROUP, Finding
 from treatwise.records.categories import held_by, pooled, read_categories
 from treatwise.records.formats.files import locate
 from treatwise.records.formats.tables import read_table
-from treatwise.records.numbers import Numbers, read_numbers
+from treatwise.records.numbers import WITH_UNIT, Numbers, read_numbers
 from treatwise.records.records import Column
 from treatwise.records.schema import Schema
 from treatwise.records.spelling import synonyms_of
@@ -23,7 +23,7 @@ from treatwise.study.sections import Featured, TherapySource
 from treatwise.study.source import Source
 
 MOST_GRADES = 10
-"""A column with this few distinct numbers beside some text is a grading, such as 1, 2, 3 and X."""
+"""Whole numbers below this, beside some text, are a grading, such as 1, 2, 3 and X."""
 
 
 @dataclass
@@ -89,13 +89,18 @@ class ColumnReader:
 
     def _look_numeric(self, name: str, numbers: Numbers) -> bool:
         cells, read = numbers.cells, ~np.isnan(numbers.values)
-        as_numbers, as_text = cells.counts[read].sum(), cells.counts[numbers.stray].sum()
-        if as_numbers <= as_text or as_numpy(pc.match_substring_regex(cells.texts, r"^0\d+$")).any():
+        if as_numpy(pc.match_substring_regex(cells.texts, r"^0\d+$")).any():
             return False
-        distinct = len(np.unique(numbers.values[read]))
-        grading = distinct <= MOST_GRADES and as_numbers >= 4 * distinct
-        codes = numbers.stray.sum() > max(MOST_GRADES, distinct / 10)
-        if as_text and (grading or codes):
+        amounts = numbers.stray & as_numpy(pc.match_substring_regex(cells.texts, WITH_UNIT))
+        words = numbers.stray & ~amounts if read.any() or amounts.sum() > MOST_GRADES else numbers.stray
+        as_numbers = cells.counts[read | (numbers.stray & ~words)].sum()
+        if as_numbers <= cells.counts[words].sum():
+            return False
+        distinct = np.unique(numbers.values[read])
+        grades = (
+            read.any() and np.isin(distinct, range(MOST_GRADES)).all() and as_numbers >= 4 * len(distinct)
+        )
+        if (grades and numbers.stray.any()) or words.sum() > max(MOST_GRADES, len(distinct) / 10):
             message = (
                 f"'{name}' holds both numbers and text, and is read as categories. If it is a measurement, "
                 "list it under `numeric`, and its text under `missing` or `synonyms`."

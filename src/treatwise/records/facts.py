@@ -13,7 +13,7 @@ from treatwise.records.columns import ColumnReader
 from treatwise.records.numbers import read_flags
 from treatwise.records.ordering import repeats
 from treatwise.records.records import Code, Column, Events, Role
-from treatwise.records.reshaping import split_cells, with_levels
+from treatwise.records.reshaping import split_cells, with_levels, with_units
 from treatwise.records.rules import are_refills
 from treatwise.records.table import Table
 from treatwise.study.names import category_key, did_you_mean
@@ -54,7 +54,9 @@ def columns_of(section: Source) -> dict[str, str]:
     """The source's columns that a timed section reads, by the name that each has in Records."""
     named: dict[str, str | None] = {}
     if isinstance(section, EventSource):
-        named = {name: name for name in (*section.features, section.measure, section.value) if name}
+        named = {
+            name: name for name in (*section.features, section.measure, section.value, section.unit) if name
+        }
     elif isinstance(section, TherapySource):
         named = {name: name for name in (*section.one_of, *section.any_of, section.path) if name}
     elif isinstance(section, Outcome):
@@ -96,7 +98,8 @@ def _events(name: str, section: EventSource, rows: Rows, reader: ColumnReader) -
     if not (section.measure and section.value):
         fate = _duplicates(rows, *columns.values())
         return list(_parts("event", name, rows, columns, fate == _USED)), fate
-    test = reader.categories(name, cells(section.measure), section, rows.patient)
+    tests = with_units(rows.table, section.measure, section.unit) if section.unit else rows.table
+    test = reader.categories(name, tests.cells(section.measure), section, rows.patient)
     result = reader.numbers(cells(section.value), section).by_row(remedy=None)
     fate = _duplicates(rows, test, Column(result), *columns.values())
     measured = ~np.isnan(result) & (test.values >= 0)

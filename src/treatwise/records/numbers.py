@@ -12,12 +12,13 @@ import pyarrow.compute as pc
 
 from treatwise.arrays import Array
 from treatwise.records.spelling import is_missing_number
-from treatwise.records.table import Cells, as_numpy
+from treatwise.records.table import Cells, Table, as_numpy
 from treatwise.study.names import category_key
 from treatwise.study.source import Source
 
 _PLAIN = r"^-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
-_WRAPPING = re.compile(r"^'?(?:[<>≤≥]=? ?)?(?:[$€£¥] ?)?| ?[$€£¥%]$")
+_WRAPPING = re.compile(r"^'?(?:[<>≤≥]=? ?)?(?:[$€£¥] ?)?| ?[$€£¥]$")
+WITH_UNIT = r"^([-+]?[\d.,]*\d)( ?%| [A-Za-zμµ°][A-Za-zμµ°/²\d]*|kg|[mµμ]?g|lbs?|[cm]m|m[lL])$"
 _SPELLED = {
     decimal: re.compile(
         rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{thousands} ']\d{{3}})+)(?:[{decimal}]\d*)?|[{decimal}]\d+)"
@@ -35,7 +36,7 @@ LARGEST = 1e30
 class Numbers:
     """What each distinct text of `cells` says: a number, or NaN where it is missing or is `stray` text.
 
-    `doubtful` texts would be other numbers under another decimal mark, or lack the column's percent sign.
+    `doubtful` texts would be other numbers under another decimal mark.
     """
 
     cells: Cells
@@ -58,27 +59,30 @@ class Numbers:
 
 
 def read_numbers(cells: Cells, source: Source, synonyms: Mapping[str, str] | None = None) -> Numbers:
-    """The decimal mark is the one that the column's cells agree on. "> 89" and "$89" read as 89."""
+    """The decimal mark is the one that the cells agree on. "> 89" and "$89" read as 89.
+
+    So does "89 kg", where every number of the column is followed by that same unit.
+    """
     texts = cells.texts
     if synonyms:
         texts = pa.array([synonyms.get(category_key(text), text) for text in texts.to_pylist()], pa.string())
     plain = as_numpy(pc.match_substring_regex(texts, _PLAIN))
     values = np.full(len(texts), np.nan)
     values[plain] = as_numpy(texts.filter(plain).cast(pa.float64()))
-    places = np.flatnonzero(~plain)
-    if source.decimal == "," or cells.table.semicolons or _has_comma(texts.take(places)):
-        places = np.arange(len(texts))
-    others = texts.take(places).to_pylist()
     stray, doubtful = np.zeros((2, len(texts)), dtype=bool)
-    values[places], doubtful[places] = _read_spelled(others, source.decimal, cells.table.semicolons)
-    values[~(np.abs(values) < LARGEST)] = np.nan
-    unread = np.flatnonzero(np.isnan(values))
-    stray[unread] = [not is_missing_number(text, source.missing) for text in texts.take(unread).to_pylist()]
-    if any(text.endswith("%") for text in others):
-        doubtful |= ~as_numpy(pc.ends_with(texts, "%")) & (values != 0) & ~np.isnan(values)
+    commas_in_use = source.decimal == "," or cells.table.semicolons
+    if commas_in_use or not (np.abs(values) < LARGEST).all():
+        commas_in_use = commas_in_use or bool(pc.any(pc.match_substring(texts, ",")).as_py())
+        places = np.flatnonzero(commas_in_use | ~(np.abs(values) < LARGEST))
+        others = [_WRAPPING.sub("", _normal(text)) for text in texts.take(places).to_pylist()]
+        bare = others if plain.any() else _without_unit(others)
+        values[places], doubtful[places] = _read_spelled(bare, source.decimal, cells.table)
+        unread = np.flatnonzero(np.isnan(values))
+        stray[unread] = [
+            not is_missing_number(each, source.missing) for each in texts.take(unread).to_pylist()
+        ]
     if source.missing:
-        marks = _read_spelled(list(source.missing), source.decimal, semicolons=False)[0]
-        values[np.isin(values, marks)] = np.nan
+        values[np.isin(values, [_read(mark, source.decimal or ".") for mark in source.missing])] = np.nan
     return Numbers(cells, values + 0.0, stray, doubtful)
 
 
@@ -91,21 +95,50 @@ def read_flags(cells: Cells, source: Source, synonyms: Mapping[str, str]) -> Ann
     return np.array([_FLAGS.get(key, np.nan) for key in keys])[cells.index]
 
 
-def _has_comma(texts: pa.Array) -> bool:
-    return any("," in text for text in texts.to_pylist())
+def _normal(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).replace("−", "-").replace("’", "'")
 
 
-def _read_spelled(texts: list[str], decimal: str | None, semicolons: bool) -> tuple[Array, Array]:
-    bare = [_WRAPPING.sub("", unicodedata.normalize("NFKC", text).replace("−", "-")) for text in texts]
-    point, comma = (np.array([_read(text, mark) for text in bare], dtype=float) for mark in ".,")
+def _without_unit(texts: list[str]) -> list[str]:
+    amounts = [re.fullmatch(WITH_UNIT, text) for text in texts]
+    units = {
+        amount and amount[2].strip().lower()
+        for amount, text in zip(amounts, texts, strict=True)
+        if text[-1:].isdigit() or amount
+    }
+    return [
+        amount[1] if amount and len(units) == 1 else text for amount, text in zip(amounts, texts, strict=True)
+    ]
+
+
+def _read_spelled(texts: list[str], decimal: str | None, table: Table) -> tuple[Array, Array]:
+    """Each text's number, and whether it is doubtful. The column settles the mark; else the table does."""
+    point, comma = (np.array([_read(text, mark) for text in texts], dtype=float) for mark in ".,")
     only_point, only_comma = (np.isnan(comma) > np.isnan(point)), (np.isnan(point) > np.isnan(comma))
-    differ = np.abs(point - comma) > 0
-    if decimal:
-        return (point if decimal == "." else comma), np.zeros_like(differ)
-    if only_point.any() != only_comma.any():
-        return (point if only_point.any() else comma), np.zeros_like(differ)
-    usual = np.array([not semicolons and "," not in text for text in bare], dtype=bool)
-    return np.where(only_comma, comma, point), differ & (only_comma.any() | ~usual)
+    usual = np.array([not table.semicolons and "," not in text for text in texts], dtype=bool)
+    doubtful = (np.abs(point - comma) > 0) & (only_comma.any() | ~usual)
+    if only_point.any() and only_comma.any() and not decimal:
+        return np.where(only_comma, comma, point), doubtful | only_comma
+    decimal = decimal or (
+        "," if only_comma.any() else "." if only_point.any() or not doubtful.any() else _mark_in(table)
+    )
+    return (comma if decimal == "," else point), doubtful & (decimal is None)
+
+
+def _mark_in(table: Table) -> str | None:
+    """The one mark that some cell of the table can only mean as its decimal mark."""
+    columns = [
+        each.slice(0, 10_000).cast(pa.string())
+        for each in table.data.columns
+        if not pa.types.is_nested(each.type)
+    ]
+    patterns = {mark: rf"^\s*-?\d+[{mark}](\d\d?|\d{{4,}})\s*$" for mark in ".,"}
+    marks = [
+        mark
+        for mark in patterns
+        if any(pc.any(pc.match_substring_regex(each, patterns[mark])).as_py() for each in columns)
+    ]
+    return marks[0] if len(marks) == 1 else None
 
 
 def _read(text: str, decimal: str) -> float:

@@ -34,6 +34,8 @@ def columns_of(section: Patients) -> list[str]:
 def read_patients(rows: Identified, section: Patients, reader: ColumnReader) -> PatientTable:
     """A patient who is listed twice must be described alike both times."""
     table, ids = rows.table, sorted_ids([rows.ids])
+    if not len(ids):
+        raise TreatwiseError("has no patients.", "Check the export, and `id`.", table.origin)
     patient = rows.places_in(ids)
     first = np.empty(len(ids), dtype=np.int64)
     first[patient[::-1]] = np.arange(len(patient))[::-1]

@@ -30,12 +30,7 @@ def posted_records(
 ) -> Records:
     """One patient, from their features and their rows by section. Each row has a "time"."""
     tables = {name: [{**row, "patient": patient} for row in each] for name, each in rows.items()}
-    records = posted_rows(study, like, {**tables, "patients": [{**features, "patient": patient}]})
-    if not len(records):
-        raise TreatwiseError(
-            f"'{patient}' cannot be a patient's id.", "Give an id that is not a missing mark."
-        )
-    return records
+    return posted_rows(study, like, {**tables, "patients": [{**features, "patient": patient}]})
 
 
 def posted_rows(study: Study, like: Schema, rows: Mapping[str, Any]) -> Records:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from treatwise.arrays import Array
 from treatwise.records.dates import ORDERS, SECONDS_A_DAY, orders_of, read_moment
-from treatwise.records.numbers import read_numbers
+from treatwise.records.numbers import WITH_UNIT, read_numbers
 from treatwise.records.spelling import is_missing_number
 from treatwise.records.table import Cells, as_numpy
 from treatwise.study.source import Source
@@ -37,11 +37,17 @@ def read_times(cells: Cells, source: Source, expect_dates: bool = False) -> Time
     others = [unicodedata.normalize("NFKC", text) for text in cells.texts.take(places).to_pylist()]
     given = [not is_missing_number(text, (*source.missing, *_NO_DATE)) for text in others]
     places, others = places[given], [text for text, kept in zip(others, given, strict=True) if kept]
-    if len(values) == len(given) and not expect_dates:
+    iso = len(values) - len(given)
+    if iso <= len(others) and not expect_dates:
         if not others:
             return Times(values[cells.index], None)
         numbers = read_numbers(cells, source)
-        if numbers.stray.sum() * 2 < len(others) and not all(map(_COMPACT.fullmatch, others)):
+        if numbers.stray.sum() * 2 < iso + len(others) and not all(map(_COMPACT.fullmatch, others)):
+            counted = as_numpy(pc.match_substring_regex(cells.texts, WITH_UNIT))
+            if counted.any():
+                raise cells.refuse(
+                    counted, "is a time with a unit.", "Give numbers alone, and set `time_unit`."
+                )
             return Times(numbers.by_row("A time is a number or a date, alike in every row."), False)
     values[places] = _read_dates(cells, places, others, source.date_order)
     marks = pa.array([*source.missing, *_NO_DATE], pa.string())

@@ -58,11 +58,11 @@ def parse_study(
 def _parse_toml(content: bytes, file: Path) -> dict[str, Any]:
     text = content.decode(encoding_of(content, file), errors="replace").removeprefix("\ufeff")
     try:
-        return tomllib.loads(re.sub(r"\r\n?", "\n", text))
+        return tomllib.loads(re.sub(r"\r\n?", "\n", text).replace("\u00a0", " "))
     except (ValueError, RecursionError) as error:
         raise TreatwiseError(
             f"is not valid TOML: {error}.",
-            'Write key = "text" with plain spaces and straight quotes, and / in paths.',
+            'Write key = "text" with straight quotes, and / in paths.',
             file,
         ) from None
 

@@ -29,5 +29,5 @@ def column_key(name: str) -> str:
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or nothing where none is near."""
     spellings = {column_key(each): each for each in known}
-    nearest = difflib.get_close_matches(column_key(name), spellings, n=1)
+    nearest = difflib.get_close_matches(column_key(name), spellings, n=1, cutoff=0.7)
     return f"Did you mean '{spellings[nearest[0]]}'?" if nearest else ""

@@ -45,15 +45,16 @@ class Patients(Featured):
 
 
 class EventSource(Featured):
-    """`[events.NAME]`: timed facts. In a table of measurements, `measure` names each `value`."""
+    """`[events.NAME]`: timed facts. In a table of measurements, `measure` and `unit` name each `value`."""
 
     split: dict[Name, Names] = Field(default_factory=dict)
     measure: Name | None = None
     value: Name | None = None
+    unit: Name | None = None
 
     @model_validator(mode="after")
     def _measures_have_values(self) -> Self:
-        if bool(self.measure) != bool(self.value):
+        if bool(self.measure) != bool(self.value) or (self.unit and not self.value):
             raise ValueError("`measure` (the test's name) and `value` (its result) go together. Give both")
         _named_once((*self.features, *filter(None, (self.measure, self.value))))
         if unknown := self.split.keys() - set(self.features):

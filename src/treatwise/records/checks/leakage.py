@@ -16,18 +16,25 @@ TELLING = 0.5
 
 _EARLIER = r"\b(prior|previous|prev|past|history|hx|baseline|pre|family|initial|intake|screening|naive)\b"
 _LATER = {
-    "death or survival": r"\b(deaths?|dead|died|dod|deceased|mortality|expired?|alive|survi\w+|vital status|os|dss)\b",
-    "the later course of the disease": (
-        r"\b(dfs|pfs|rfs|dfi|pfi|efs|recurr\w+|relapsed?|progress(ion|ed)|remission|remitted|nte|new tumor|tumor status)\b"
+    "death or survival": (
+        r"\b(deaths?|dead|died|dod|deceased|mortality|expired?|alive|survi\w+|vital status|os|dss)\b"
     ),
-    "follow-up": r"follow ?up|\b(fu|last (contact|seen|visit|known)|censor\w*|withdr\w+|drop ?(ped )?out|lost|retained)\b",
+    "the later course of the disease": (
+        r"\b(dfs|pfs|rfs|dfi|pfi|efs|recurr\w+|relapsed?|progress(ion|ed)|remission|remitted)\b"
+        r"|\b(nte|new tumou?r|tumou?r status)\b"
+    ),
+    "follow-up": (
+        r"follow ?up|\b(fu|last (contact|seen|visit|known)|censor\w*|withdr\w+|drop ?(ped )?out|retained)\b"
+    ),
     "the end of a stay": r"discharge|\b(los|length of stay|readmi\w+)\b",
     "how treatment went": (
-        r"\b(outcomes?|respon(se|der|ded)|effect|ongoing|completed|completer|complications?|final|toxicity)\b"
-        r"|\b(end(ed)?|stop(ped)?) (date|days?|reason|time)\b|\btotal (dose|cost|visits|sessions)\b|\b(cycles|fractions)\b"
+        r"\b(outcomes?|respon(se|der|ded)|effect|ongoing|complete[dr]|complications?|final|toxicity)\b"
+        r"|\b(end(ed)?|stop(ped)?) (date|days?|reason|time)\b|\btotal (dose|cost|visits|sessions)\b"
+        r"|\b(cycles|fractions)\b"
     ),
 }
-_TREATED = r"\b(received|underwent|adjuvant|chemo(therapy)?|radiation|radiotherapy|reexcision|surgery|surgical procedure)\b"
+_TREATED = r"\b(received|underwent|adjuvant|chemo(therapy)?|radiation|radiotherapy|surgery|surgical)\b"
+_SPAN = "how long the patient's records go on"
 _FATES = re.compile(r"(\d:)?(dead|died|deceased|expired)", re.IGNORECASE)
 
 
@@ -47,9 +54,6 @@ def later_features(records: Records) -> dict[str, str]:
     futures = dict(_futures(sample)) if len(sample) >= FEWEST_PATIENTS else {}
     reasons = {name: _reason(name, column, futures) for name, column in sample.features.items()}
     return {name: reason for name, reason in reasons.items() if reason}
-
-
-_SPAN = "how long the patient's records go on"
 
 
 def _reason(name: str, column: Column, futures: dict[str, Array]) -> str | None:
@@ -127,12 +131,12 @@ def _explained(groups: Array, target: Array, among: Array) -> float:
 
 
 def _bounds(values: Array, span: Array) -> bool:
-    """Whether, in some unit, the values all but always outlast their own patients' records, and not others'."""
+    """Whether, in some unit, values all but always outlast their own patient's records, but not others'."""
     known = ~np.isnan(values) & ~np.isnan(span)
     values, span = values[known], span[known]
     for unit in (1, 7, 30.4375, 365.25, 1 / 7, 24, 60, 1440) if len(values) >= FEWEST_PATIENTS else ():
         limit = (values + 1) * unit
         by_chance = (len(span) - np.searchsorted(np.sort(span), limit, side="right")).sum() / len(span)
-        if by_chance >= max(15, 0.04 * len(span)) and (span > limit).sum() <= by_chance / 5:
+        if by_chance >= max(10, 0.03 * len(span)) and (span > limit).sum() <= by_chance / 5:
             return True
     return False

@@ -31,7 +31,7 @@ def _opens_decision(patient: Array, time: Array) -> Array:
 
 def _later_knowledge(records: Records) -> Iterator[Finding]:
     for name, reason in later_features(records).items():
-        message = f"The feature '{name}' may be later knowledge: {reason}. Remove it unless it was known at the start."
+        message = f"'{name}' may be later knowledge: {reason}. Remove it unless it was known at the start."
         yield Finding("later-knowledge", message)
     for cluster, columns in records.schema.clusters.items():
         for name in columns:
@@ -56,8 +56,8 @@ def _size(records: Records) -> Iterator[Finding]:
     for what, patients in counted.items():
         if patients < FEWEST_PATIENTS:
             message = (
-                f"The cohort is too small to model reliably: fewer than {FEWEST_PATIENTS} patients have {what}. "
-                "Expect wide intervals, and little gain over the most popular choice."
+                f"The cohort is too small to model reliably: fewer than {FEWEST_PATIENTS} patients have "
+                f"{what}. Expect wide intervals, and little gain over the most popular choice."
             )
             yield Finding("too-small", message)
 
@@ -93,5 +93,5 @@ def _idle_features(records: Records) -> Iterator[Finding]:
         if not distinct or (distinct == 1 and len(given) == len(records) > 1):
             yield Finding("constant-feature", f"The feature '{name}' is the same for every patient.", "note")
         elif column.categories and distinct > max(20, 0.5 * len(given)):
-            message = f"The feature '{name}' is text that few patients share, like a name, a date or an id. Remove it."
+            message = f"The feature '{name}' is text that few patients share, such as an id. Remove it."
             yield Finding("unique-feature", message)

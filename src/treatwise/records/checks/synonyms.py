@@ -62,7 +62,7 @@ def _near_pairs(counts: Mapping[str, int]) -> Iterator[tuple[str, str]]:
 
 def _forms(name: str) -> list[str]:
     """The name without punctuation between words, then that less each letter of a long word but its first."""
-    words = re.findall(r"[^\W\d_]+|\d[\d.,/:-]*|[<>=≤≥+%]|-(?!\w)", category_key(name))
+    words = re.findall(r"[^\W\d_]+|\d+(?:[.,/:-]\d+)*|[<>=≤≥+%]|-(?!\w)", category_key(name))
     return ["".join(words) or name] + [
         "".join([*words[:place], word[:at] + word[at + 1 :], *words[place + 1 :]])
         for place, word in enumerate(words)

@@ -91,6 +91,11 @@ def _outline(source: str, top: Section) -> list[Section]:
         export, project = _export(top, path, "redcap"), Redcap.at(place, Source())
         top.settings |= {"time_unit": "visit"} if project.data.has("visit") else {}
         return list(outline_redcap(export, project))
+    for mark, kind in (
+        ("org_clinical_", "These are TCGA biotab files."),
+        ("data_timeline", "This is a cBioPortal study."),
+    ):
+        top.notes += [kind] * any(mark in stem for stem in stems)
     return outline_tables(tables, top)
 
 

@@ -24,8 +24,9 @@ TREATMENT = re.compile(
 
 _IDENTIFYING = re.compile(
     r"\b(id|uuid|barcode|mrn|ssn|nhs|(first|last|full|given|family|patient) ?name|surname|address|street|zip"
-    r"|postcode|(tele)?phone|e ?mail|dob)\b|(stay|system|patient|hospital|ward|treatment|diagnosis|unique\w)id$"
+    r"|postcode|(tele)?phone|e ?mail|dob)\b|(stay|patient|hospital|ward|treatment|diagnosis|uniquep?)id$"
 )
+_AMOUNT = re.compile(r"\b(dose|dosage|units?|number|quantity|count)\b")
 _BOOKKEEPING = re.compile(r"^(fold|split)$|\b(form|consent|project|complete|collection)\b")
 
 
@@ -61,7 +62,7 @@ def look_at(table: Table, name: str, baseline: bool) -> Look:
     given = column.values[~np.isnan(column.values) if column.categories is None else column.values >= 0]
     distinct = len(np.unique(given))
     faults = {
-        "is mostly empty": len(given) <= 0.2 * len(table),
+        "is mostly empty": len(given) <= (0.1 if baseline else 0.2) * len(table),
         "has one value": distinct == 1 and len(table) > 1,
         "holds dates or times": column.categories is not None
         and _holds_times(table, name, column.categories),
@@ -81,8 +82,10 @@ def name_labels(section: Section, table: Table, names: list[str], moments: np.nd
     settings = section.settings
     settings |= {"one_of": [], "any_of": [], "split": {}}
     for look in (look_at(table, name, baseline=False) for name in names):
-        if look.fault or look.is_number:
-            section.held_back[look.name] = look.fault or "is a number; name it only if its values are choices"
+        if look.fault or look.is_number or _AMOUNT.search(column_key(look.name)):
+            section.held_back[look.name] = (
+                look.fault or "is an amount; name it only if its values are choices"
+            )
             continue
         values = look.column.categories or ()
         if "path" not in settings and _are_paths(values):
@@ -93,7 +96,7 @@ def name_labels(section: Section, table: Table, names: list[str], moments: np.nd
             marks = [mark for mark in ("|", ";", " + ") if any(mark in value for value in values)]
             settings["one_of" if single and not marks else "any_of"].append(look.name)
             settings["split"] |= {look.name: marks} if marks else {}
-        if look.distinct > MANY_VALUES:
+        if look.distinct > MANY_VALUES and len(table) > 50 * RARE:
             settings["rare_below"] = RARE
     if "rare_below" in settings:
         section.notes.append(f'Values given to fewer than {RARE} patients are pooled as "other".')

@@ -35,8 +35,8 @@ _TABLES = {
 }
 _DEMOGRAPHICS = ("sex", "birth_year", "race", "ethnicity")
 _CODED_THERAPY = (
-    f"Narrow this down with `codes`, `prefixes` or `ancestors`. Values given to fewer than {RARE} patients are "
-    'pooled as "other", and a therapy listed again within 30 days is a refill.'
+    "Narrow this down with `codes`, `prefixes` or `ancestors`. A therapy listed again within `refill_within` "
+    'days is a refill. Values given to fewer than `rare_below` patients are pooled as "other".'
 )
 _BILLED = "May be later knowledge: hospital diagnoses are often coded at discharge and dated at admission."
 MOST_KINDS = 12
@@ -67,9 +67,11 @@ def outline_coded(export: Export) -> Iterator[Section]:
         table = next((each for each in tables if export.table(each, ["patient"])), None)
         if table and not treated and name in ("drug", "procedure"):
             treated = True
-            yield _therapy(name, {"table": table})
+            yield _therapy(name, {"table": table}, people)
         elif table and name == "measurement":
-            yield Section(("events", name), {"table": table, "measure": "name", "value": "value"})
+            yield Section(
+                ("events", name), {"table": table, "measure": "name", "value": "value", "unit": "unit"}
+            )
         elif table:
             billed = table == "condition_occurrence"
             yield Section(
@@ -94,24 +96,22 @@ def outline_meds(export: Export) -> Iterator[Section]:
     for code, count in zip(cells.texts.to_pylist(), cells.counts.tolist(), strict=True):
         rows[_prefix(code)] += count
     measured = set(map(_prefix, numbers.texts.to_pylist()))
-    kinds = [
-        each for each, _ in rows.most_common() if each.endswith("//") and not re.search(r"STOP|END", each)
-    ]
-    therapies = [each for each in kinds if re.search(f"{TREATMENT.pattern}|infusion", each.lower())][
-        :1
-    ] or kinds[:1]
+    kinds = [each for each, _ in rows.most_common() if each.endswith("//") and f"{each}START//" not in rows]
+    kinds = [each for each in kinds if not re.search("STOP|END", each)]
+    named = [each for each in kinds if TREATMENT.search(each.lower().replace("_", " "))]
+    therapies = (named or kinds)[:1]
     for prefix in dict.fromkeys([*therapies, *kinds[:MOST_KINDS]]):
         name = re.sub(r"\W+", "_", prefix.lower()).strip("_")
         name += "_rows" * (name in ("patients", "outcome", "plan", ""))
         if prefix in therapies:
-            yield _therapy(name, {"prefixes": [prefix]})
+            yield _therapy(name, {"prefixes": [prefix]}, people)
         else:
-            said = {"measure": "name", "value": "value"} if prefix in measured else {"features": ["name"]}
+            said = {"measure": "code", "value": "value"} if prefix in measured else {"features": ["name"]}
             yield Section(("events", name), {"prefixes": [prefix], **said})
 
 
 def outline_redcap(export: Export, project: Redcap) -> Iterator[Section]:
-    """The first instrument describes the patient, fields that name a treatment are therapies, the rest events."""
+    """The first instrument describes the patient, and the others give events or, by name, therapies."""
     fields = [field for field in project.fields[1:] if field.kind not in ("descriptive", "file", "notes")]
     for form in dict.fromkeys(field.form for field in fields):
         baseline = form == project.fields[0].form
@@ -144,8 +144,9 @@ def outline_redcap(export: Export, project: Redcap) -> Iterator[Section]:
             yield section
 
 
-def _therapy(name: str, where: dict[str, Any]) -> Section:
-    settings = {**where, "any_of": ["name"], "rare_below": RARE, "refill_within": 30}
+def _therapy(name: str, where: dict[str, Any], people: Table | None) -> Section:
+    rare = min(RARE, max(2, len(people) // 10)) if people else RARE
+    settings = {**where, "any_of": ["name"], "rare_below": rare, "refill_within": 30}
     return Section(("therapies", name), settings, [_CODED_THERAPY])
 
 

@@ -36,7 +36,8 @@ _NOT_A_START = re.compile(r"\b(end(ed)?|stop|birth|death|form|last|discharge|cre
 _PATIENTS = re.compile(r"patient|person|demograph|baseline|subject|participant|cohort")
 _THERAPIES = re.compile(rf"{TREATMENT.pattern}|radiation|surg|systemic|chemo")
 _VISIT_COLUMN = re.compile(
-    r"(.*?[a-z])[ ._]*(?:(pre|base(?:line)?|bl|intake)|(?:[vwmdt]|visit|week|month|day)?[ ._]*(\d+)[ ._]*([dwmy])?)"
+    r"(.*?[a-z])[ ._]*(?:(pre|base(?:line)?|bl|intake)"
+    r"|(?:[vwmdt]|visit|week|month|day)?[ ._]*(\d+)[ ._]*([dwmy])?)"
 )
 
 
@@ -104,7 +105,7 @@ def _time_column(found: Found, id: str) -> str | None:
                     if "ambiguous" in error.problem:
                         return name
                     continue
-                if times.dated is not None and np.isnan(times.values).mean() < 0.7:
+                if times.dated is not None and np.isnan(times.values).mean() < 0.9:
                     return name
     return None
 

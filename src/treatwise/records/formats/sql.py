@@ -58,7 +58,7 @@ def _answer(
             tables[name] = open_table(name)
             database.register(name, _typed(tables[name], section))
         try:
-            return database.execute(query).to_arrow_table()
+            return database.sql(query).to_arrow_table()
         except duckdb.CatalogException as error:
             needed = [name for name in _UNKNOWN_TABLE.findall(str(error)) if name not in tables]
             if not needed:

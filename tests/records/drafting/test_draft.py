@@ -1,0 +1,49 @@
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from treatwise.checking import check
+from treatwise.errors import TreatwiseError
+from treatwise.records.drafting.draft import draft_study
+from treatwise.study import parse_study
+
+EXPORTS = sorted(path.stem for path in (Path(__file__).parents[3] / "examples").glob("*.toml"))
+
+
+def drafted(source, folder):
+    draft = draft_study(str(source), folder)
+    assert draft.fault is None
+    return draft.text, check(parse_study(tomllib.loads(draft.text), folder))
+
+
+@pytest.mark.parametrize("export", EXPORTS)
+def test_every_export_gets_a_draft_that_passes_check(shared, tmp_path, export):
+    _, result = drafted(shared / "exports" / export, tmp_path)
+    assert result.decisions and result.features
+    assert "later-knowledge" not in {finding.code for finding in result.findings}
+
+
+@pytest.fixture
+def clinic(tmp_path):
+    people = "".join(f"{n},{30 + n % 41},{'ny'[n % 2]},Alive,{n}x\n" for n in range(120))
+    (tmp_path / "Patients.csv").write_text('MRN,age,flag,vital status,"odd ""name"""\n' + people)
+    drugs = "".join(f"{n},03/{13 + n % 9}/2020,{['a', 'b', 'a; b'][n % 3]}\n" for n in range(1, 120, 2))
+    (tmp_path / "prescriptions.csv").write_text("MRN,Start date,drug\n" + drugs)
+    return tmp_path
+
+
+def test_later_knowledge_is_commented_out_with_the_reason(clinic):
+    text, result = drafted(clinic, clinic)
+    assert (list(result.features), result.decisions, result.labels) == (["age"], 60, 3)
+    assert '# "vital status",  # may be later knowledge: its name suggests' in text
+    assert '# "flag",  # may be later knowledge: it all but gives away who has a record' in text
+    assert 'source = "Patients.csv"' in text
+
+
+def test_what_the_data_leave_open_is_said(clinic):
+    (clinic / "prescriptions.csv").write_text("MRN,date,drug\n1,03/04/2020,a\n")
+    assert "date_order" in draft_study(str(clinic), clinic).fault
+    (clinic / "prescriptions.csv").unlink()
+    with pytest.raises(TreatwiseError, match="no table of timed treatments"):
+        draft_study(str(clinic), clinic)

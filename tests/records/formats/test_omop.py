@@ -1,0 +1,74 @@
+import zipfile
+
+import pytest
+
+from tests.records.studies import facts, read, values
+from treatwise.errors import TreatwiseError
+
+BIG = "-9007199254740993"
+TABLES = {
+    "PERSON": f"person_id,gender_concept_id,year_of_birth\n{BIG},8532,1950\n",
+    "DRUG_EXPOSURE": "drug_exposure_id,person_id,drug_concept_id,drug_exposure_start_date,"
+    "drug_exposure_start_datetime,drug_source_value\n"
+    f"{BIG},{BIG},11,2020-01-01,2020-01-01 09:00:00,x\n2,{BIG},12,2020-01-02,,x\n"
+    f"3,{BIG},0,2020-01-03,,home remedy\n4,{BIG},99,2020-01-04,,0042\n",
+    "MEASUREMENT": f"person_id,measurement_concept_id,measurement_date,value_as_number\n{BIG},20,2020-01-01,14\n",
+    "CONCEPT": "concept_id\tconcept_name\tvocabulary_id\tconcept_code\n0\tNo matching concept\tNone\t0\n"
+    '11\tsertraline\tRxNorm\t36437\n13\t"Odd\tRxNorm\t1\n'
+    "12\taspirin\tRxNorm\t1191\n20\tPHQ-9\tLOINC\t44261-6\n",
+    "CONCEPT_ANCESTOR": "ancestor_concept_id,descendant_concept_id\n5,11\n6,12\n",
+    "COST": "cost_event_id,cost_domain_id,total_charge,total_paid\n"
+    f"{BIG},Drug,100,30\n{BIG},Drug,5,\n2,Visit,70,70\n-9007199254740992,Drug,1,1\n",
+}
+STUDY = 'source = "cdm.zip"\nformat = "omop"\npatients.features = ["sex", "birth_year"]\n'
+DRUGS = '[therapies.d]\ntable = "drug_exposure"\nany_of = ["name"]\n'
+
+
+@pytest.fixture
+def folder(tmp_path):
+    with zipfile.ZipFile(tmp_path / "cdm.zip", "w") as archive:
+        for name, text in TABLES.items():
+            archive.writestr(f"export/{name}.csv", text)
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("selection", "names"),
+    [
+        ("", ["sertraline", "aspirin", "home remedy", "concept 99"]),
+        ("ancestors = [5]", ["sertraline"]),
+        ('codes = ["RxNorm/1191", 99]', ["aspirin", "concept 99"]),
+        ('prefixes = ["source/home"]', ["home remedy"]),
+    ],
+)
+def test_concepts_are_selected_by_code_and_shown_by_name(folder, selection, names):
+    records = read(folder, STUDY + DRUGS + selection)
+    assert [fact[2] for fact in facts(records)] == [f"d/name/{name}" for name in names]
+    assert list(records.ids) == [BIG]
+    assert [values(column) for column in records.features.values()] == [["female"], [1950]]
+
+
+def test_outcomes_and_costs_come_from_their_tables(folder):
+    study = """
+    [outcome]
+    table = "measurement"
+    codes = ["LOINC/44261-6"]
+    value = "value"
+    range = [0, 27]
+    better = "lower"
+    [plan]
+    table = "drug_exposure"
+    codes = [11, 12]
+    treatment = "name"
+    cost = "cost"
+    visits = 3
+    worth = 1
+    actions = { sertraline = {}, aspirin = {} }
+    """
+    numbers = [fact[1:] for fact in facts(read(folder, STUDY + study)) if len(fact) == 4]
+    assert numbers == [("2020-01-01", "outcome/score", 14), ("2020-01-01", "plan/cost", 35)]
+
+
+def test_an_ancestor_that_the_vocabulary_lacks_is_refused(folder):
+    with pytest.raises(TreatwiseError, match="nothing under '7'"):
+        read(folder, STUDY + DRUGS + "ancestors = [7]")

@@ -1,0 +1,102 @@
+import gzip
+from datetime import date
+
+import pandas as pd
+import pyarrow as pa
+import pyreadstat
+import pytest
+import xlsxwriter
+from pyarrow import parquet
+
+from tests.records.studies import DRUGS, everything, facts, read
+from treatwise.errors import TreatwiseError
+
+CLEAN = "patient,time,name\n01,1.5,café crème\n02,2,None\n02,3,\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "|"),
+        "sep=;\n" + CLEAN.replace(",", ";").replace("1.5", "1,5"),
+        "Drugs, by patient\nExported: today\n\n" + CLEAN + ",,\n\n   \n",
+        "#Patient\tTime\tName\n#STRING\tNUMBER\tSTRING\n" + CLEAN.replace(",", "\t"),
+        CLEAN.replace("name\n", "name\nbarcode,days,drug\nCDE_ID:,CDE_ID:1,CDE_ID:2\n"),
+        CLEAN.replace("patient,time,name", " Patient ,TIME,Name "),
+        CLEAN.replace(",café crème", ', "café crème"'),
+        CLEAN.replace("3,\n", "3"),
+        CLEAN.replace("None", "None,,"),
+        CLEAN.replace("café crème", '"café\ncrème"'),
+        'patient\ttime\tname\tnote\n01\t1.5\tcafé crème\t"open\n02\t2\tNone\t\n02\t3\t\t\n',
+    ],
+)
+def test_files_as_people_save_them_give_the_clean_result(tmp_path, content):
+    assert everything(read(tmp_path, DRUGS, drugs=content)) == everything(read(tmp_path, DRUGS, drugs=CLEAN))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("Title\n\n" + CLEAN + "03,4,low, then high\n", "row 7: has 4 cells, and the header has 3"),
+        ("Title\n\n" + CLEAN + "\n03\n03,soon,a\n", "row 9, column 'time': 'soon'"),
+        (CLEAN.replace("None", '"None'), "row 3: has a quotation mark that is not closed"),
+        ('patient,time,name,note\n1,1,a,"5 mg\n2,2,b,x\n3,3,c,"y"\n', "row 2: has a quotation mark"),
+        ("patient,time,name,name\n1,1,a,b\n", "two columns named 'name'"),
+        (bytes(range(256)) * 4, "drugs.csv"),
+    ],
+)
+def test_broken_files_are_refused_at_their_row(tmp_path, content, message):
+    with pytest.raises(TreatwiseError, match=message):
+        read(tmp_path, DRUGS, drugs=content)
+
+
+def test_a_windows_letter_far_down_a_long_file_is_read(tmp_path):
+    drugs = "patient,time,name\n" + "1,1,tamoxifen citrate\n" * 30_000 + "2,1,café\n"
+    assert facts(read(tmp_path, DRUGS, drugs=drugs.encode("cp1252")))[-1][2] == "drug/name/café"
+
+
+ROWS = {"patient": ["01", "02"], "time": [date(2020, 3, 4), date(2021, 1, 2)], "name": ["a", "b"]}
+FACTS = [("01", "2020-03-04", "drug/name/a"), ("02", "2021-01-02", "drug/name/b")]
+
+
+def write_workbook(path):
+    with xlsxwriter.Workbook(path, {"default_date_format": "dd/mm/yyyy"}) as book:
+        book.add_worksheet("Notes").write_column(0, 0, ["About", "patient"])
+        sheet = book.add_worksheet("Drugs")
+        sheet.write(1, 0, "Drugs given")
+        for place, (name, cells) in enumerate(ROWS.items()):
+            sheet.write_column(3, place + 1, [name, *cells])
+
+
+def write_labelled(write, path):
+    write(pd.DataFrame(ROWS | {"name": [1, 2]}), path, variable_value_labels={"name": {1: "a", 2: "b"}})
+
+
+WRITERS = {
+    "d.xlsx": write_workbook,
+    "d.parquet": lambda path: parquet.write_table(pa.table(ROWS), path),
+    "d.TSV.gz": lambda path: path.write_bytes(gzip.compress(pd.DataFrame(ROWS).to_csv(sep="\t").encode())),
+    "d.sav": lambda path: write_labelled(pyreadstat.write_sav, path),
+    "d.dta": lambda path: write_labelled(pyreadstat.write_dta, path),
+    "d.xpt": lambda path: pyreadstat.write_xport(pd.DataFrame(ROWS), path),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_kind_of_file_gives_the_same_rows_or_a_clear_error(tmp_path, name):
+    WRITERS[name](path := tmp_path / name)
+    assert facts(read(tmp_path, DRUGS.replace("drugs.csv", name))) == FACTS
+    path.write_bytes(path.read_bytes()[:60])
+    with pytest.raises(TreatwiseError, match=name):
+        read(tmp_path, DRUGS.replace("drugs.csv", name))
+
+
+def test_a_workbook_error_gives_the_sheet_and_its_row(tmp_path):
+    write_workbook(tmp_path / "d.xlsx")
+    with pytest.raises(TreatwiseError, match="sheet 'Drugs', row 5, column 'name'"):
+        read(tmp_path, '[therapies.d]\nsource = "d.xlsx"\ntable = "drugs"\ntime = "name"')
