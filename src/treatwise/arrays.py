@@ -19,7 +19,7 @@ def _fetch(value: Any, info: ValidationInfo) -> Any:
     return np.asarray(value) if info.context is None else info.context[value]
 
 
-Array = Annotated[NDArray[Any], PlainSerializer(_put_away), PlainValidator(_fetch)]
+Array = Annotated[NDArray[Any], PlainValidator(_fetch), PlainSerializer(_put_away)]
 """A NumPy array. Name its dimensions as in `Annotated[Array, "patient visit action"]`.
 
 Pydantic writes it as nested lists or, given a dictionary as context, moves it there and writes its key.

@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated
 
 from treatwise.arrays import Array
+from treatwise.evidence.splits import SplitKind
 from treatwise.findings import Finding
 from treatwise.practice.decisions import Decisions
-
-SplitKind = Literal["patient", "time", "site", "external"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """Inputs as numbers between 0 and 1, for models that add them up."""
 
-from typing import Annotated, Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from treatwise.arrays import Array
 _SAMPLE = 20_000
 
 
-class Ramps(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Ramps:
     """Piecewise-linear encoding (Gorishniy, Rubachev and Babenko): each feature is a ramp over one input.
 
     A ramp rises from 0 at `low` to 1 at `low + width`, is `if_missing` where the input is, and is centred.
@@ -20,6 +22,9 @@ class Ramps(NamedTuple):
     width: Annotated[Array, "feature"]
     if_missing: Annotated[Array, "feature"]
     centre: Annotated[Array, "feature"]
+
+    def take(self, features: Array) -> "Ramps":
+        return Ramps(*(part[features] for part in vars(self).values()))
 
     def encode(self, values: Any) -> Any:
         """From "row input" to "row feature", on NumPy or JAX arrays."""
@@ -46,4 +51,4 @@ def learn_ramps(values: Annotated[Array, "row input"], most: int) -> Ramps:
             ramps.append((column, 0.0, np.inf, 1.0))
     place, low, width, if_missing = np.array(ramps, dtype=np.float32).T
     raw = Ramps(place.astype(np.int32), low, width, if_missing, np.zeros_like(low))
-    return raw._replace(centre=raw.encode(values).mean(axis=0))
+    return replace(raw, centre=raw.encode(values).mean(axis=0))

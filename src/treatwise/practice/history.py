@@ -55,7 +55,13 @@ def with_steps(inputs: Inputs, vocabulary: Vocabulary, timeline: Timeline) -> In
     values[step[:-1], column] = np.nan_to_num(events.value, nan=1.0)
     traits = sum(len(columns) for columns, _ in _trait_blocks(vocabulary, timeline.take(slice(1))))
     facts = tuple(code.name for code in vocabulary.tracked)
-    steps = Steps(values[:, :-1], facts, traits, step[timeline.start], step[timeline.end])
+    steps = Steps(
+        values[:, :-1],
+        facts,
+        np.arange(len(inputs.columns)) < traits,
+        step[timeline.start],
+        step[timeline.end],
+    )
     return replace(inputs, steps=steps)
 
 

@@ -21,12 +21,12 @@ class Input:
 class Steps:
     """Histories as sequences, for the paper's networks. A decision's are rows `start` up to `end`.
 
-    A value is NaN where the step lacks the code. The inputs before column `traits` are the static ones.
+    A value is NaN where the step lacks the code. `static` marks the inputs that never change.
     """
 
     values: Annotated[Array, "step code"]
     facts: tuple[str, ...]
-    traits: int
+    static: Annotated[Array, "input"]
     start: Annotated[Array, "decision"]
     end: Annotated[Array, "decision"]
 

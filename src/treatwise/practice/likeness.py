@@ -28,7 +28,7 @@ class Likeness:
 def learn_likeness(inputs: Inputs, decisions: Decisions) -> Likeness:
     """Weigh each feature by the variance of the labels that it explains alone."""
     stride = -(-len(inputs) // _SAMPLE)
-    ramps = learn_ramps(inputs.values[::stride], most=4)
+    ramps = learn_ramps(inputs.values[::stride], most=8)
     features = ramps.encode(inputs.values[::stride])
     chosen = decisions.chosen[::stride].astype(np.float32)
     explained = ((features.T @ (chosen - chosen.mean(axis=0))) ** 2).sum(axis=1) / (
@@ -36,4 +36,4 @@ def learn_likeness(inputs: Inputs, decisions: Decisions) -> Likeness:
     )
     kept = np.sort(np.argsort(-explained, kind="stable")[:_FEATURES])
     scale = np.sqrt(explained[kept] / (explained[kept].sum() + 1e-12))
-    return Likeness(Ramps(*(part[kept] for part in ramps)), scale)
+    return Likeness(ramps.take(kept), scale)

@@ -20,6 +20,8 @@ _INPUT_DROPOUT, _HIDDEN_DROPOUT = 0.1, 0.3
 _MASKS = 2048
 """Dropout masks are cut from a pool of this many, which on a CPU is far cheaper than drawing new ones."""
 
+jax.tree_util.register_dataclass(Ramps)
+
 
 def fit_networks(
     values: Annotated[Array, "decision input"], decisions: Decisions, trainings: list[Array], seed: int
@@ -27,7 +29,7 @@ def fit_networks(
     """A network for each mask of training rows. They share their ramps, and so their compiled code."""
     random = np.random.default_rng(seed)
     ramps = learn_ramps(values, most=32)
-    ramps = Ramps(*(padded(part, 0, fill=np.inf if part is ramps.width else 0) for part in ramps))
+    ramps = ramps.take(padded(np.arange(len(ramps.low)), 0))  # padded with the first, which is flat
     widths = ((len(ramps.low), _INPUT_DROPOUT), (_HIDDEN, _HIDDEN_DROPOUT), (_HIDDEN, _HIDDEN_DROPOUT))
     masks = [(random.random((_MASKS, width)) >= rate) / np.float32(1 - rate) for width, rate in widths]
     tables = (padded(table, 0, 1) for table in (values, decisions.chosen, decisions.asked))

@@ -65,10 +65,9 @@ def _spell(row: Inputs, places: Array, clock: Clock) -> str:
     columns = [row.columns[place] for place in places]
     cells = {column.name: float(row.values[0, place]) for column, place in zip(columns, places, strict=True)}
     unit = "day" if clock.dated else clock.unit
-    if columns[0].categorical:
-        return next(
-            (name or "not recorded" for name, cell in cells.items() if cell == 1), "an uncommon value"
-        )
+    if categories := [column.name for column in columns if column.categorical]:
+        held = next((name for name in categories if cells[name] == 1), "none of the usual values")
+        return held.removeprefix(f"{columns[0].fact} = ") or "not recorded"
     if history.COUNT in cells:
         if not (count := cells[history.COUNT]):
             return "never recorded"

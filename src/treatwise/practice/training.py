@@ -60,12 +60,12 @@ def _run(
     return jax.lax.fori_loop(0, count, step, state)
 
 
-def padded(array: Array, *axes: int, fill: float = 0) -> Array:
+def padded(array: Array, *axes: int) -> Array:
     """`array` grown along `axes` to one of a few sizes, so that folds of a cohort share compiled code."""
     extra = [(0, 0)] * array.ndim
     for axis in axes:
         extra[axis] = (0, round_up(array.shape[axis]) - array.shape[axis])
-    return np.pad(array, extra, constant_values=fill)
+    return np.pad(array, extra)
 
 
 def round_up(size: int) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 from treatwise.arrays import Array
 from treatwise.practice.decisions import Decisions
 from treatwise.practice.decoder import Decoder, base_logits, log_loss
-from treatwise.practice.encoding import Ramps, learn_ramps
+from treatwise.practice.encoding import learn_ramps
 from treatwise.practice.inputs import Inputs
 from treatwise.practice.paper.equations import DECISIONS_PER_BATCH, initial_weights, make_batches, marginal
 from treatwise.practice.paper.network import Architecture, Coding, Encoder, PaperNetwork
@@ -79,9 +79,8 @@ def _learn_coding(inputs: Inputs) -> Coding:
         [steps.values[read.cumsum()[:-1] > 0], np.full((1, len(steps.facts)), np.nan, np.float32)]
     )
     numbers = learn_ramps(seen, most=1)
-    varying = np.isfinite(numbers.width)
-    numbers = Ramps(*(part[varying] for part in numbers._replace(centre=np.zeros_like(numbers.centre))))
-    return Coding(learn_ramps(inputs.values[:, : steps.traits], most=1), numbers)
+    numbers = replace(numbers, centre=np.zeros_like(numbers.centre)).take(np.isfinite(numbers.width))
+    return Coding(learn_ramps(np.where(steps.static, inputs.values, np.nan), most=1), numbers)
 
 
 def _start(decisions: Decisions, decoder: Decoder | None) -> Annotated[Array, "label"]:

@@ -1,0 +1,3 @@
+from treatwise.cli import main
+
+main()

@@ -1,0 +1,122 @@
+"""The public verbs: evaluate, fit and simulate."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from treatwise.errors import TreatwiseError
+from treatwise.model.card import Validation
+from treatwise.model.fitting import find_cases, fit_model, provenance, records_digest
+from treatwise.model.model import Model
+from treatwise.planning.paper.personal import Classifier
+from treatwise.planning.schedule import lay_out
+from treatwise.records.checks.review import review
+from treatwise.records.read import read_records
+from treatwise.records.records import Records
+from treatwise.study import Study
+
+if TYPE_CHECKING:
+    from treatwise.report.evaluation import Evaluation
+
+
+def evaluate(
+    study: Study,
+    *,
+    split: Literal["patient", "time", "site"] = "patient",
+    by: str | None = None,
+    paper: bool = False,
+    model: Model | None = None,
+    seed: int = 0,
+) -> "Evaluation":
+    """Score the study's models on patients that they were not learned from.
+
+    Patients are held out at random, by calendar `time` or by `site`; `by` names the patient column for the
+    last two. `paper` adds the six networks of Yang, Fasching and Tresp. Given a fitted `model`, that is what
+    is scored, on all of this study's patients.
+    """
+    from treatwise.evidence.cross_validation import cross_validate, validate
+    from treatwise.evidence.practice.scoring import score_practice
+    from treatwise.evidence.splits import make_split
+    from treatwise.report.evaluation import assemble
+
+    records = _reviewed(study, model.read(study) if model else read_records(study))
+    if model:
+        _require_outside(model, records, split != "patient" or paper)
+        cases, read = model.cases(records)
+        parts = make_split(split, by, records, cases.decisions, seed)
+        held_out = validate(model.predictor, read, cases, parts, model.settings.model, seed)
+    else:
+        cases = find_cases(study, records)
+        parts = make_split(split, by, records, cases.decisions, seed)
+        held_out = cross_validate(cases, parts, study.practice, paper, seed)
+    plan = forecasts = None
+    if study.plan and (model is None or model.planner):
+        from treatwise.evidence.plan.evaluate import evaluate_plan
+
+        planner = model.planner if model else None
+        chosen = None if split == "patient" else parts.parts
+        plan, forecasts = evaluate_plan(study, records, seed, parts=chosen, planner=planner)
+    practice = score_practice(held_out, records, study, seed)
+    origin = model.card.provenance if model else provenance(records, len(cases.decisions), seed)
+    return assemble(study, records, practice, held_out, plan, forecasts, origin)
+
+
+def fit(
+    study: Study,
+    *,
+    evidence: "Evaluation | Path | str | None" = None,
+    records: Records | None = None,
+    classifier: Classifier | None = None,
+    seed: int = 0,
+) -> Model:
+    """Fit the study's models on all of its patients and, for a plan, estimate its verdict.
+
+    `evidence` is an evaluation of the same records, or its folder, for the model card. `records` stand in
+    for the study's sources. A scikit-learn-style `classifier` gives the paper's planner personal transitions.
+    """
+    records = _reviewed(study, read_records(study) if records is None else records)
+    validation = None if evidence is None else _validation(evidence, records)
+    model = fit_model(study, records, seed, classifier)
+    verdict = None
+    if study.plan:
+        from treatwise.evidence.plan.evaluate import judge_plan
+
+        verdict = judge_plan(study, records, seed)
+    return replace(model, card=replace(model.card, verdict=verdict, validation=validation))
+
+
+def _reviewed(study: Study, records: Records) -> Records:
+    """`records`, with all that `check` would say about them."""
+    findings, set_aside = (*records.findings, *review(records)), records.set_aside
+    if study.plan:
+        layout = lay_out(study.plan, records)
+        findings, set_aside = (*findings, *layout.findings), (*set_aside, *layout.set_aside)
+    return replace(records, findings=findings, set_aside=set_aside)
+
+
+def _require_outside(model: Model, records: Records, refits: bool) -> None:
+    if refits:
+        raise TreatwiseError(
+            "A saved model is validated as it is, on every patient.", "Leave out --split and --paper."
+        )
+    if records_digest(records) == model.card.provenance.data:
+        raise TreatwiseError(
+            "These are the records that the model was fitted on, so its scores on them would flatter it.",
+            "Give another study, or leave out the model to cross-validate.",
+        )
+
+
+def _validation(evidence: "Evaluation | Path | str", records: Records) -> Validation:
+    from treatwise.report.files import earlier_results, read_validation
+
+    if isinstance(evidence, Path | str):
+        validation = read_validation(Path(evidence))
+        data = (earlier_results(Path(evidence)).get("provenance") or {}).get("data")
+    else:
+        validation, data = evidence.validation, evidence.provenance and evidence.provenance.data
+    if data != records_digest(records):
+        raise TreatwiseError(
+            "That evaluation was made from other records, so its figures do not describe this model.",
+            "Run `treatwise evaluate` on this study again.",
+        )
+    return validation

@@ -1,0 +1,48 @@
+"""The `treatwise` command. Each subcommand parses, calls the library, and prints."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from treatwise.cli.check import check
+from treatwise.cli.demo import demo
+from treatwise.cli.evaluate import evaluate
+from treatwise.cli.export import export
+from treatwise.cli.fit import fit
+from treatwise.cli.init import init
+from treatwise.cli.recommend import recommend
+from treatwise.cli.update import update
+from treatwise.errors import TreatwiseError
+
+# A traceback's local variables would hold patient rows.
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for command in (demo, init, check, evaluate, fit, recommend, update, export):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"treatwise {version('treatwise')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Treatment decisions from patient records: usual practice, a plan, and how far to trust each."""
+
+
+def main() -> None:
+    try:
+        app()
+    except TreatwiseError as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(1)

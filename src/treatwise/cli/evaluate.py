@@ -1,0 +1,38 @@
+"""`treatwise evaluate`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+import treatwise
+from treatwise.cli.shell import Seed, StudyFile
+
+
+def evaluate(
+    study: StudyFile,
+    out: Annotated[Path, typer.Option(help="The folder for report.html and its files.")],
+    split: Annotated[
+        Literal["patient", "time", "site"], typer.Option(help="How patients are held out.")
+    ] = "patient",
+    by: Annotated[
+        str | None, typer.Option(help="The patient column that holds the site or the calendar time.")
+    ] = None,
+    paper: Annotated[
+        bool, typer.Option("--paper", help="Add the paper's six networks: its Tables 1 and 2.")
+    ] = False,
+    model: Annotated[
+        Path | None, typer.Option(help="Validate this saved model on the study instead.")
+    ] = None,
+    seed: Seed = 0,
+) -> None:
+    """Score the models on held-out patients, and write the report."""
+    if out.exists() and not out.is_dir():
+        raise treatwise.TreatwiseError("this is a file.", "Give --out a folder.", file=out)
+    saved = treatwise.load_model(model) if model else None
+    with treatwise.showing_progress():
+        evaluation = treatwise.evaluate(
+            treatwise.load_study(study), split=split, by=by, paper=paper, model=saved, seed=seed
+        )
+        report = evaluation.write(out)
+    typer.echo(f"{evaluation}\n\nReport: {report}")

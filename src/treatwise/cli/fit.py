@@ -1,0 +1,32 @@
+"""`treatwise fit`."""
+
+import textwrap
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import treatwise
+from treatwise.cli.shell import Seed, StudyFile, require_model_path, warn
+
+
+def fit(
+    study: StudyFile,
+    out: Annotated[Path, typer.Option(help="The model file to write.")],
+    evidence: Annotated[Path | None, typer.Option(help="An evaluation's folder, for the model card.")] = None,
+    seed: Seed = 0,
+) -> None:
+    """Fit on every patient, and write one model file."""
+    require_model_path(out)
+    with treatwise.showing_progress():
+        model = treatwise.fit(treatwise.load_study(study), evidence=evidence, seed=seed)
+    model.save(out)
+    card = model.card
+    warn(card.findings)
+    typer.echo(
+        f"Wrote {out}: {card.provenance.patients:,} patients, {card.provenance.decisions:,} decisions."
+    )
+    if card.verdict:
+        typer.echo(
+            textwrap.fill(f"The plan against usual care: {card.verdict.verdict}. {card.verdict.reason}", 100)
+        )

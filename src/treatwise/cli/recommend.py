@@ -1,0 +1,50 @@
+"""`treatwise recommend`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+import treatwise
+from treatwise.cli.shell import ModelFile, StudyFile, warn
+
+
+def recommend(
+    model: ModelFile,
+    study: StudyFile,
+    patient: Annotated[
+        list[str] | None, typer.Option(help="A patient's id; may be repeated. By default, all.")
+    ] = None,
+    at: Annotated[
+        str | None, typer.Option(help="The time of the decision, as the study spells times.")
+    ] = None,
+    given: Annotated[
+        str | None, typer.Option(help="Given that this cluster of therapy is started, which?")
+    ] = None,
+    explain: Annotated[
+        bool | None, typer.Option(help="Give reasons and similar patients. By default, for named patients.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON per patient.")] = False,
+    database: Annotated[
+        str | None, typer.Option(help="Write to this database URL instead of printing.")
+    ] = None,
+    table: Annotated[
+        str, typer.Option(help="The database table that rows are added to.")
+    ] = "recommendations",
+) -> None:
+    """Say what is usual, and what is planned, for the study's patients."""
+    fitted = treatwise.load_model(model)
+    records = fitted.read(treatwise.load_study(study))
+    warn(records.findings)
+    recommendations = fitted.recommend_each(records, patient or None, at, given=given, explain=explain)
+    if database:
+        from treatwise.model.write_back import write_recommendations
+
+        count = write_recommendations(database, table, fitted, recommendations)
+        typer.echo(f"Added {count:,} rows to {table}.")
+    elif as_json:
+        sys.stdout.buffer.writelines(f"{each.as_json()}\n".encode() for each in recommendations)
+    else:
+        from treatwise.cli.recommendation_text import print_recommendations
+
+        print_recommendations(fitted, recommendations, whole=bool(patient or explain) or len(records) <= 3)

@@ -1,0 +1,130 @@
+"""Recommendations for the terminal. Rich is given every value as text, so that none is read as markup."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+from rich.console import Console, Group, RenderableType
+from rich.padding import Padding
+from rich.rule import Rule
+from rich.table import Table
+from rich.text import Text
+
+from treatwise.cli.plan_text import percent, plan_text
+from treatwise.model.card import Verdict
+from treatwise.model.model import Model
+from treatwise.model.recommendation import Grounds, Recommendation
+
+_VALUES_SHOWN = 4
+_BAR = 20
+
+
+def print_recommendations(model: Model, recommendations: Iterable[Recommendation], whole: bool) -> None:
+    """Print each in `whole`, or else as one line."""
+    console = Console(highlight=False)
+    if model.synthetic:
+        console.print(Text("This model was learned from synthetic data.", "yellow"))
+    for place, each in enumerate(recommendations):
+        if whole:
+            console.print(Group(*_whole(model, each)))
+            continue
+        if place == 0:
+            console.print(Text(f"{_usual_heading(each.grounds)} Name a --patient for the whole answer."))
+            if each.verdict:
+                console.print(_verdict(each.verdict))
+        console.file.write(_line(each))
+
+
+def _line(each: Recommendation) -> str:
+    parts = [
+        each.patient,
+        f"at {each.time}",
+        f"usual: {each.leading.label} {percent(each.leading.probability)}",
+    ]
+    if each.plan:
+        parts.append(f"plan: {each.plan.action or 'no action'}")
+        parts += [
+            f"! {flag.code.replace('_', ' ')}" for flag in each.plan.flags if flag.severity == "warning"
+        ]
+    if each.unfamiliar or each.cautions:
+        parts.append("! unfamiliar or unused inputs")
+    return "  ".join(parts) + "\n"
+
+
+def _usual_heading(grounds: Grounds) -> str:
+    never = (
+        ""
+        if grounds.never_treated is None
+        else f" {grounds.never_treated:.0%} of patients never had a therapy."
+    )
+    return f"Usual practice is what clinicians chose, {grounds.condition}; it is no claim about what works.{never}"
+
+
+def _verdict(verdict: Verdict) -> Text:
+    stale = " (judged before the latest update)" * verdict.stale
+    style = "green" if verdict.verdict == "better" and not verdict.stale else "yellow"
+    return Text.assemble(
+        (f"Is the plan better than usual care? {verdict.verdict.capitalize()}{stale}. ", style),
+        verdict.reason,
+    )
+
+
+def _whole(model: Model, each: Recommendation) -> Iterator[RenderableType]:
+    grounds, clock = each.grounds, model.schema.clock
+    when = (
+        "" if each.time is None else f", on {each.time}" if clock.dated else f", at {clock.unit} {each.time}"
+    )
+    yield Rule(Text(f"Patient {each.patient}{when}", "bold"), align="left")
+    yield from (Text(f"! {caution}\n", "bold yellow") for caution in each.cautions)
+    if each.plan and model.planner:
+        yield plan_text(each.plan, model.planner.objective.plan)
+        yield from [Padding(_verdict(each.verdict), (1, 0))] if each.verdict else []
+    yield Text(_usual_heading(grounds))
+    yield Padding(_hierarchy(model, each), (1, 2), expand=False)
+    if len(model.predictor.hierarchy.clusters) > 1 and not grounds.given:
+        likely = ", ".join(grounds.likely_clusters)
+        yield Text(
+            f"Likely set: {likely}. Such sets hold all that is started at {grounds.coverage:.0%} of decisions.\n"
+        )
+    for label, reasons in groupby(grounds.reasons or (), lambda reason: reason.label):
+        rows = [(f"{100 * one.effect:+.0f} points", f"{one.fact}: {one.value}") for one in reasons]
+        yield from _listing(f"Why {label}, against a typical patient", rows)
+    if grounds.similar:
+        rows = [(f"{one.patient} at {one.time}", _given(one.given)) for one in grounds.similar]
+        yield from _listing("Similar past patients, and what they were given", rows)
+    for heading, names in (("Missing", each.missing), ("Unfamiliar", each.unfamiliar)):
+        if names:
+            yield Text.assemble((f"{heading}: ", "bold yellow"), "; ".join(names))
+
+
+def _hierarchy(model: Model, each: Recommendation) -> Table:
+    hierarchy = model.predictor.hierarchy
+    path = dict(zip(hierarchy.labels, hierarchy.paths, strict=True))
+    table = Table.grid(padding=(0, 2))
+    for justify in ("left", "left", "right", "left"):
+        table.add_column(justify=justify)
+    for (cluster, *column), group in groupby(each.practice, lambda one: path[one.label][:2]):
+        shown = [one for one in list(group)[:_VALUES_SHOWN] if one.probability >= 0.02 or not column]
+        for place, one in enumerate(shown):
+            name = Text(f"  {column[0]}" * (place == 0)) if column else Text(cluster, "bold")
+            bar = Text("█" * round(_BAR * one.probability), "blue" if column else "cyan")
+            table.add_row(name, Text("".join(path[one.label][2:])), percent(one.probability), bar)
+    return table
+
+
+def _given(labels: tuple[str, ...]) -> str:
+    """Labels as `cluster: value, value`."""
+    parts = [label.split("/", 2) for label in labels]
+    clusters = [part[0] for part in parts if len(part) == 1]
+    values = {name: [part[2] for part in parts if part[0] == name and len(part) == 3] for name in clusters}
+    return "; ".join(
+        f"{name}: {', '.join(dict.fromkeys(own))}" if own else name for name, own in values.items()
+    )
+
+
+def _listing(heading: str, rows: list[tuple[str, str]]) -> Iterator[RenderableType]:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(justify="right", no_wrap=True)
+    for row in rows:
+        table.add_row(*map(Text, row))
+    yield Text(heading, "bold")
+    yield Padding(table, (0, 2, 1, 2), expand=False)

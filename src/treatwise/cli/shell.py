@@ -1,0 +1,32 @@
+"""Arguments and messages that several commands share."""
+
+import textwrap
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from treatwise.errors import TreatwiseError
+from treatwise.findings import Finding
+
+StudyFile = Annotated[Path, typer.Argument(help="The study file.")]
+ModelFile = Annotated[Path, typer.Argument(help="A model file, from `treatwise fit`.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Fixes every random choice.")]
+
+
+def warn(findings: Iterable[Finding]) -> None:
+    """Print the warnings among `findings` on standard error."""
+    for finding in dict.fromkeys(findings):
+        if finding.severity == "warning":
+            typer.echo(textwrap.fill(f"Warning: {finding.message}", 100, subsequent_indent="  "), err=True)
+
+
+def require_model_path(path: Path) -> None:
+    """Refuse, before any long work, to write a model over something that is not one."""
+    from treatwise.model.file import is_model_file
+
+    if path.exists() and (path.is_dir() or path.stat().st_size) and not is_model_file(path):
+        raise TreatwiseError(
+            "this exists, and is not a model file.", "Choose another path, or remove it.", file=path
+        )

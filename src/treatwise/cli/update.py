@@ -1,0 +1,23 @@
+"""`treatwise update`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import treatwise
+from treatwise.cli.shell import ModelFile, StudyFile, require_model_path, warn
+
+
+def update(
+    model: ModelFile,
+    study: StudyFile,
+    out: Annotated[Path, typer.Option(help="The model file to write.")],
+) -> None:
+    """Let a plan learn from new outcomes, without refitting."""
+    require_model_path(out)
+    earlier = treatwise.load_model(model)
+    records = earlier.read(treatwise.load_study(study))
+    warn(records.findings)
+    earlier.update(records).save(out)
+    typer.echo(f"Wrote {out}. Its verdict and validation are marked stale until it is fitted again.")

@@ -1,0 +1,164 @@
+"""Predicting each held-out decision with the study's model, and with everything it is compared to."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Annotated, get_args
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.errors import TreatwiseError
+from treatwise.evidence.held_out import HeldOut
+from treatwise.evidence.splits import Split
+from treatwise.findings import Finding
+from treatwise.model.cases import Cases, Reader, Rows
+from treatwise.parallel import run_all
+from treatwise.practice.baselines import at_random, most_popular, repeat_last
+from treatwise.practice.decoder import sigmoid
+from treatwise.practice.fitting import MOST_DECISIONS, fit_predictor, training_sample
+from treatwise.practice.hierarchy import Hierarchy
+from treatwise.practice.inputs import Inputs
+from treatwise.practice.linear import fit_linear
+from treatwise.practice.predictor import Predictor
+from treatwise.study.names import category_key
+from treatwise.study.practice import ModelName, PracticeSettings
+
+_BASELINES = "baselines"
+_SETS = "sets"
+_CHUNK = 50_000
+
+Predictions = dict[str, Array]
+"""By model, "row label" probabilities; and under `_SETS` the main model's "row cluster" sets."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Fold:
+    """One part's rows, and the models' predictions for its `test` rows."""
+
+    cases: Cases
+    settings: PracticeSettings
+    seed: int
+    training: Rows
+    test: Rows
+
+    def predict(self, name: str) -> Predictions:
+        read = self.cases.learn_reader(self.training, steps=name not in ("default", _BASELINES))
+        decisions = self.cases.decisions.take(self.training).narrowed()
+        if name == _BASELINES:
+            linear = fit_linear(read(self.training).values, decisions.chosen, decisions.known)
+            logistic = _in_chunks(lambda inputs: sigmoid(linear.logits(inputs.values)), read, self.test)
+            training, test = (self.cases.decisions.take(rows) for rows in (self.training, self.test))
+            return {
+                "most-popular": most_popular(training, test),
+                "repeat-last": repeat_last(training, test),
+                "logistic": _relabelled(logistic, decisions.hierarchy, training.hierarchy),
+            }
+        coverage, quick = self.settings.coverage, self.cases.quick
+        predictor = fit_predictor(read(self.training), decisions, self.seed, coverage, quick, name)  # type: ignore[arg-type]
+        found = _predict(name, predictor, read, self.test, self.cases.decisions.hierarchy)
+        return found if name == self.settings.model else {name: found[name]}
+
+
+def cross_validate(cases: Cases, split: Split, settings: PracticeSettings, paper: bool, seed: int) -> HeldOut:
+    """Out-of-fold predictions of the study's model and the baselines and, if asked, the `paper`'s networks."""
+    names = get_args(ModelName) if paper else (settings.model,)
+    held_out = _hold_out(cases, split, settings, (*names, _BASELINES), seed)
+    if paper:
+        return replace(
+            held_out, probabilities={**held_out.probabilities, "random": at_random(held_out.decisions, seed)}
+        )
+    return held_out
+
+
+def validate(
+    predictor: Predictor, read: Reader, cases: Cases, split: Split, name: ModelName, seed: int
+) -> HeldOut:
+    """A fitted model's predictions for other patients. Baselines are cross-validated on those patients."""
+    settings = PracticeSettings(model=name, coverage=predictor.conformal.coverage)
+    baselines = _hold_out(cases, split, settings, (_BASELINES,), seed)
+    hierarchy = cases.decisions.hierarchy
+    found = _predict(name, predictor, read, np.arange(len(cases.decisions)), hierarchy)
+    findings = [
+        Finding(
+            "local-baselines",
+            f"The baselines were learned from this study's own patients ({split.description}); the model was not.",
+            "note",
+        )
+    ]
+    if unknown := int((_places(predictor.hierarchy, hierarchy) < 0).sum()):
+        message = f"The model has never seen {unknown} of this study's labels, and gives them no probability."
+        findings.append(Finding("unknown-labels", message))
+    return replace(
+        baselines,
+        part=np.zeros_like(baselines.part),
+        split_kind="external",
+        split_description="validation of a saved model on this study's patients",
+        probabilities={name: found[name], **baselines.probabilities},
+        sets=found[_SETS],
+        findings=tuple(findings),
+    )
+
+
+def _hold_out(
+    cases: Cases, split: Split, settings: PracticeSettings, names: tuple[str, ...], seed: int
+) -> HeldOut:
+    decisions = cases.decisions
+    folds, findings = [], list(split.findings)
+    for training, test in split.parts:
+        rows = np.flatnonzero(training[decisions.patient] & (decisions.time < split.until))
+        if test[decisions.patient].any():
+            sample = training_sample(decisions, rows, seed)
+            folds.append(_Fold(cases, settings, seed, sample, np.flatnonzero(test[decisions.patient])))
+    if not folds or not all(len(fold.training) for fold in folds):
+        raise TreatwiseError("Too few patients have a decision to hold any out.", "See `treatwise check`.")
+    if any(len(fold.training) >= MOST_DECISIONS for fold in folds):
+        message = (
+            f"Each model was learned from a random sample of patients with {MOST_DECISIONS:,} decisions."
+        )
+        findings.append(Finding("sampled", message, "note"))
+
+    jobs = [partial(fold.predict, name) for name in names for fold in folds]
+    gathered: dict[str, list[Array]] = {}
+    for found in run_all(lambda job: job(), jobs, "Predicting held-out patients' therapies"):
+        for name, table in found.items():
+            gathered.setdefault(name, []).append(table)
+    rows = np.concatenate([fold.test for fold in folds])
+    order = np.argsort(rows)
+    tables = {name: np.concatenate(parts)[order] for name, parts in gathered.items()}
+    sets = tables.pop(_SETS, np.zeros((len(rows), 0), dtype=bool))
+    part = np.repeat(np.arange(len(folds)), [len(fold.test) for fold in folds])[order]
+    scored = decisions.take(rows[order])
+    return HeldOut(
+        scored,
+        part,
+        split.kind,
+        split.description,
+        settings.model,
+        tables,
+        sets,
+        settings.coverage,
+        tuple(findings),
+    )
+
+
+def _predict(name: str, predictor: Predictor, read: Reader, rows: Rows, hierarchy: Hierarchy) -> Predictions:
+    own = _in_chunks(predictor.predict, read, rows)
+    sets = np.column_stack([predictor.sets(own), np.zeros(len(own), dtype=bool)])
+    clusters = _places(predictor.hierarchy, hierarchy)[hierarchy.is_cluster]
+    return {name: _relabelled(own, predictor.hierarchy, hierarchy), _SETS: sets[:, clusters]}
+
+
+def _in_chunks(predict: Callable[[Inputs], Array], read: Reader, rows: Rows) -> Annotated[Array, "row label"]:
+    chunks = (rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK))
+    return np.concatenate([predict(read(chunk)).astype(np.float32) for chunk in chunks])
+
+
+def _relabelled(probabilities: Array, own: Hierarchy, wanted: Hierarchy) -> Annotated[Array, "row label"]:
+    """Probabilities for the labels of `wanted`. A label that the model never saw has none."""
+    return np.pad(probabilities, ((0, 0), (0, 1)))[:, _places(own, wanted)]
+
+
+def _places(own: Hierarchy, wanted: Hierarchy) -> Annotated[Array, "label"]:
+    place = {tuple(map(category_key, path)): index for index, path in enumerate(own.paths)}
+    return np.array([place.get(tuple(map(category_key, path)), -1) for path in wanted.paths])

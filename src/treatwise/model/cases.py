@@ -1,0 +1,85 @@
+"""A study's past decisions, from which usual practice is learned: its therapies, or else its plan's visits."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Annotated, Protocol
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.planning.courses import Courses
+from treatwise.planning.usual import VisitEncoder, learn_encoder, visit_decisions
+from treatwise.practice.decisions import Decisions
+from treatwise.practice.inputs import Inputs, Steps
+from treatwise.practice.therapies import read_histories
+from treatwise.practice.timeline import Timeline
+from treatwise.practice.vocabulary import Vocabulary, learn_vocabulary
+from treatwise.records.records import Records
+
+Rows = Annotated[Array, "row"]
+"""Ascending places among the decisions."""
+Reader = Callable[[Rows], Inputs]
+
+
+class Cases(Protocol):
+    @property
+    def decisions(self) -> Decisions: ...
+
+    @property
+    def quick(self) -> bool:
+        """Whether the default model is its quick form, which a planner can afford to refit often."""
+
+    def learn_reader(self, training: Rows, steps: bool) -> Reader:
+        """A way to describe any rows, learned from `training` alone; with `steps` for the paper's networks."""
+
+
+@dataclass(frozen=True, eq=False)
+class TherapyCases:
+    records: Records
+    decisions: Decisions
+    quick: bool = False
+
+    def learn_reader(self, training: Rows, steps: bool) -> Reader:
+        return self.reader(learn_vocabulary(self.records, self.decisions.take(training)), steps)
+
+    def reader(self, vocabulary: Vocabulary, steps: bool) -> Reader:
+        patient, time = self.decisions.patient, self.decisions.time
+        return lambda rows: read_histories(
+            vocabulary, Timeline(self.records, patient[rows], time[rows]), steps
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class VisitCases:
+    courses: Courses
+    decisions: Decisions
+    quick: bool = True
+
+    @classmethod
+    def of(cls, courses: Courses) -> "VisitCases":
+        return cls(courses, visit_decisions(courses))
+
+    def learn_reader(self, training: Rows, steps: bool) -> Reader:
+        return self.reader(
+            learn_encoder(self.courses.take(np.unique(self.decisions.patient[training]))), steps
+        )
+
+    def reader(self, encoder: VisitEncoder, steps: bool = False) -> Reader:
+        inputs = encoder.decision_inputs(self.courses)
+        return (self._with_steps(inputs) if steps else inputs).take
+
+    def _with_steps(self, inputs: Inputs) -> Inputs:
+        """Each visit is a step that holds its score and the action before it; its own decision reads it."""
+        facts = np.array([column.fact for column in inputs.columns])
+        names = np.array([column.name for column in inputs.columns])
+        score = inputs.values[:, names == "latest score"]
+        actions = np.where(inputs.values[:, facts == "previous action"] == 1, np.float32(1), np.nan)
+        patient = self.decisions.patient
+        steps = Steps(
+            np.column_stack([score, actions]).astype(np.float32),
+            ("score", *facts[facts == "previous action"]),
+            np.isin(facts, list(self.courses.features)),
+            np.searchsorted(patient, patient),
+            np.arange(len(patient)) + 1,
+        )
+        return replace(inputs, steps=steps)

@@ -1,0 +1,63 @@
+"""Fitting both halves of a study."""
+
+from importlib.metadata import version
+
+import numpy as np
+
+from treatwise.findings import Finding
+from treatwise.model.card import Card, Provenance
+from treatwise.model.cases import Cases, TherapyCases, VisitCases
+from treatwise.model.file import digest
+from treatwise.model.model import Model, timestamp
+from treatwise.planning.fitting import fit_planner
+from treatwise.planning.paper.personal import Classifier
+from treatwise.planning.schedule import find_courses
+from treatwise.practice.decisions import find_decisions
+from treatwise.practice.fitting import MOST_DECISIONS, fit_therapies
+from treatwise.practice.vocabulary import learn_traits
+from treatwise.records.records import Records
+from treatwise.study import Study
+
+
+def find_cases(study: Study, records: Records) -> Cases:
+    if study.therapies:
+        return TherapyCases(records, find_decisions(records))
+    return VisitCases.of(find_courses(study, records))
+
+
+def fit_model(study: Study, records: Records, seed: int = 0, classifier: Classifier | None = None) -> Model:
+    """A model with no verdict and no validation yet."""
+    decisions = find_cases(study, records).decisions
+    planner = fit_planner(study, records, seed, classifier=classifier) if study.plan else None
+    practice = fit_therapies(records, decisions, study.practice, seed) if study.therapies else None
+    findings = [*records.findings, *(planner.findings if planner else ())]
+    if practice and len(decisions) > MOST_DECISIONS:
+        message = (
+            f"Usual practice was learned from a random sample of patients with {MOST_DECISIONS:,} decisions."
+        )
+        findings.append(Finding("sampled", message, "note"))
+    return Model(
+        name=study.name,
+        synthetic=study.synthetic,
+        about=study.card,
+        settings=study.practice,
+        sections=tuple(study.sections),
+        schema=records.schema,
+        traits=learn_traits(records),
+        practice=practice,
+        planner=planner,
+        card=Card(provenance(records, len(decisions), seed), findings=tuple(findings)),
+    )
+
+
+def provenance(records: Records, decisions: int, seed: int) -> Provenance:
+    return Provenance(
+        timestamp(), version("treatwise"), seed, len(records), decisions, records_digest(records)
+    )
+
+
+def records_digest(records: Records) -> str:
+    """Tells one cohort from another by its facts. Ids are no part of it."""
+    features = {f"feature {name}": column.values for name, column in records.features.items()}
+    names = np.frombuffer("\n".join(code.name for code in records.codes).encode(), dtype=np.uint8)
+    return digest({**vars(records.events), **features, "codes": names})[:16]

@@ -1,0 +1,262 @@
+"""A fitted model: usual practice, the plan, and the card that says how far to trust them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.errors import TreatwiseError
+from treatwise.findings import Finding
+from treatwise.model.card import Card
+from treatwise.model.cases import Cases, Reader, TherapyCases, VisitCases
+from treatwise.model.file import model_digest, read_model_file, write_model_file
+from treatwise.model.recommendation import Recommendation
+from treatwise.model.usual_practice import find_cluster, usual_practice
+from treatwise.planning.planner import Planner
+from treatwise.planning.schedule import lay_out
+from treatwise.practice.decisions import find_decisions
+from treatwise.practice.familiarity import missing_traits, unfamiliar_history, unfamiliar_traits
+from treatwise.practice.precedents import MOST_SEARCHED, Precedents
+from treatwise.practice.predictor import Predictor
+from treatwise.practice.therapies import TherapyPractice
+from treatwise.practice.timeline import Timeline
+from treatwise.practice.vocabulary import Trait
+from treatwise.records.read import read_records
+from treatwise.records.records import Records
+from treatwise.records.rules import as_known_at
+from treatwise.records.schema import Schema
+from treatwise.study import Study
+from treatwise.study.practice import PracticeSettings
+from treatwise.study.sections import Card as AuthorsCard
+
+_PATIENTS_AT_ONCE = 5000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """Everything that a model file holds. It has no patient's id or row.
+
+    `sections` are the study's sources that it learned from. A study with only a plan has no `practice`
+    of its own: its usual practice is the planner's model of usual care.
+    """
+
+    name: str
+    synthetic: bool
+    about: AuthorsCard
+    settings: PracticeSettings
+    sections: tuple[str, ...]
+    schema: Schema
+    traits: tuple[Trait, ...]
+    practice: TherapyPractice | None
+    planner: Planner | None
+    card: Card
+
+    def __repr__(self) -> str:
+        halves = [repr(half) for half in (self.practice and self.practice.predictor, self.planner) if half]
+        verdict = f", verdict {self.card.verdict.verdict!r}" if self.card.verdict else ""
+        return (
+            f"Model({self.name!r}, {self.card.provenance.patients:,} patients, {', '.join(halves)}{verdict})"
+        )
+
+    @cached_property
+    def version(self) -> str:
+        """A short digest of the model, which is the same wherever its file is loaded."""
+        return model_digest(self)[:12]
+
+    @property
+    def predictor(self) -> Predictor:
+        """The model of usual practice."""
+        if self.practice:
+            return self.practice.predictor
+        assert self.planner is not None
+        return self.planner.usual.predictor
+
+    def save(self, path: Path | str) -> None:
+        if self.planner:
+            self.planner.check_storable()
+        write_model_file(Path(path), self)
+
+    def read(self, data: Study | Records) -> Records:
+        """A study's records, read the way that this model's own were."""
+        records = data
+        if not isinstance(records, Records):
+            absent = [name for name in self.sections if name not in records.sections]
+            records = read_records(records, like=self.schema)
+            if absent:
+                message = f"The model also learned from {', '.join(absent)}, which this study does not have."
+                records = replace(records, findings=(*records.findings, Finding("absent-section", message)))
+        self._check(records)
+        return records
+
+    def recommend(
+        self,
+        data: Study | Records,
+        patient: object = None,
+        at: object = None,
+        *,
+        given: str | None = None,
+        explain: bool | Precedents | None = None,
+    ) -> list[Recommendation]:
+        """A recommendation for `patient` (an id, or a list of them), or for everyone in `data`.
+
+        `at` is the time of the decision: a score at that time counts, and treatments from then on do not.
+        By default it is the plan's open visit; for practice alone, today or, with offsets, the patient's last
+        record plus the median gap between decisions. `given` conditions practice on a cluster being started.
+
+        Reasons and similar patients come with named patients, unless `explain` says otherwise. Pass the
+        result of `precedents` as `explain` to search another cohort, or the same one many times.
+        """
+        return list(self.recommend_each(data, patient, at, given=given, explain=explain))
+
+    def recommend_each(
+        self,
+        data: Study | Records,
+        patient: object = None,
+        at: object = None,
+        *,
+        given: str | None = None,
+        explain: bool | Precedents | None = None,
+    ) -> Iterator[Recommendation]:
+        """As `recommend`, one at a time in order of id, so that a large cohort's need not all be in memory."""
+        records = self.read(data)
+        time = None if at is None else records.clock.parse(at)
+        cluster = find_cluster(self.predictor.hierarchy, given)
+        places = np.arange(len(records))
+        if patient is not None:
+            named = patient if isinstance(patient, Sequence) and not isinstance(patient, str) else [patient]
+            places = np.unique(np.array([records.find(each) for each in named], dtype=int))
+        if not isinstance(explain, Precedents):
+            wanted = patient is not None if explain is None else explain
+            explain = self.precedents(records) if wanted else None
+        for start in range(0, len(places), _PATIENTS_AT_ONCE):
+            yield from self._recommend(
+                records.take(places[start : start + _PATIENTS_AT_ONCE]), time, cluster, explain
+            )
+
+    def precedents(self, data: Study | Records) -> Precedents:
+        """The past decisions in `data`, ready to be searched for similar patients."""
+        records = self.read(data)
+        records = records.take(np.arange(0, len(records), max(-(-len(records) // MOST_SEARCHED), 1)))
+        cases, read = self.cases(records)
+        rows = np.arange(0, len(cases.decisions), max(-(-len(cases.decisions) // MOST_SEARCHED), 1))
+        places = self.predictor.likeness.place(read(rows))
+        return Precedents(cases.decisions.take(rows), places, records.ids, records.clock)
+
+    def cases(self, records: Records) -> tuple[Cases, Reader]:
+        """The past decisions in `records`, and this model's way of describing them."""
+        if self.practice:
+            therapies = TherapyCases(records, find_decisions(records))
+            return therapies, therapies.reader(self.practice.vocabulary, self.predictor.model.kind == "paper")
+        assert self.planner is not None
+        visits = VisitCases.of(lay_out(self.planner.objective.plan, records).courses)
+        return visits, visits.reader(self.planner.usual.encoder)
+
+    def update(self, data: Study | Records) -> "Model":
+        """The model after its plan has learned from new outcomes. Its verdict and validation become stale."""
+        if self.planner is None:
+            raise TreatwiseError(
+                "This model has no plan, so it has no outcomes to learn from.", "Fit it again instead."
+            )
+        planner, card = self.planner.update(self.read(data)), self.card
+        if planner.learned == self.planner.learned:
+            raise TreatwiseError(
+                "These records hold no outcome that the plan has not learned from.",
+                "Keep the model as it is.",
+            )
+        card = replace(
+            card,
+            provenance=replace(card.provenance, updates=(*card.provenance.updates, timestamp())),
+            verdict=card.verdict and replace(card.verdict, stale=True),
+            validation=card.validation and replace(card.validation, stale=True),
+        )
+        return replace(self, planner=planner, card=card)
+
+    def _check(self, records: Records) -> None:
+        if len(records.events) and records.clock != self.schema.clock:
+            own, theirs = (
+                "dates" if each.dated else f"{each.unit}s" for each in (self.schema.clock, records.clock)
+            )
+            raise TreatwiseError(
+                f"The model's times are {own}, and these are {theirs}.", "Give times in the same form."
+            )
+        for trait in self.traits:
+            if trait.name not in records.features:
+                raise TreatwiseError(
+                    f"The model needs the patient feature '{trait.name}'.",
+                    "Add it to `features` under [patients]; its cells may be empty.",
+                )
+            if (trait.categories is None) != (records.features[trait.name].categories is None):
+                raise TreatwiseError(
+                    f"The patient feature '{trait.name}' was not read as the model's was.",
+                    "Pass the study itself, or records from `Model.read`.",
+                )
+
+    def _recommend(
+        self, records: Records, at: float | None, cluster: int | None, precedents: Precedents | None
+    ) -> Iterator[Recommendation]:
+        verdict, time = self.card.verdict, None if at is None else np.full(len(records), at)
+        unfamiliar = unfamiliar_traits(self.traits, records)
+        cautions: list[tuple[str, ...]] = [()] * len(records)
+        advice = None
+        if self.planner:
+            advice = self.planner.advise(
+                records, at=at, follow_usual=bool(verdict and verdict.verdict == "worse")
+            )
+            inputs, time = self.planner.open_inputs(records, at), np.array([each.time for each in advice])
+        if self.practice:
+            default = self.practice.pace.default_time(records)
+            time = default if time is None else np.where(np.isnan(time), default, time)
+            timeline = Timeline(as_known_at(records, time), np.arange(len(records)), time)
+            inputs = self.practice.inputs(timeline)
+            unfamiliar = [
+                a + b for a, b in zip(unfamiliar, unfamiliar_history(self.practice, timeline), strict=True)
+            ]
+            if at is None and not self.planner:
+                cautions = [_LATER_RECORDS if later else () for later in _has_records_from(records, time)]
+        assert time is not None
+        never = self.practice.never_treated if self.practice else None
+        practice = usual_practice(self.predictor, inputs, records, time, never, cluster, precedents)
+        rows = zip(
+            records.ids,
+            records.clock.spell(time),
+            practice,
+            missing_traits(self.traits, records),
+            strict=True,
+        )
+        for row, (patient, spelled, (ranked, grounds), missing) in enumerate(rows):
+            plan = advice[row] if advice else None
+            yield Recommendation(
+                patient,
+                spelled,
+                ranked,
+                grounds,
+                plan,
+                verdict,
+                tuple(missing),
+                tuple(unfamiliar[row]),
+                cautions[row],
+            )
+
+
+_LATER_RECORDS = (
+    "This patient has records dated today or later, which were not used. To use them, give a later time.",
+)
+
+
+def _has_records_from(records: Records, time: Annotated[Array, "patient"]) -> Annotated[Array, "patient"]:
+    events = records.events
+    return np.bincount(events.patient[events.time >= time[events.patient]], minlength=len(records)) > 0
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC")
+
+
+def load_model(path: Path | str) -> Model:
+    """Open a model file."""
+    return read_model_file(Path(path), Model)

@@ -1,0 +1,81 @@
+"""What a model says about one patient at one time."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from treatwise.model.card import Verdict
+from treatwise.planning.advice import Advice
+from treatwise.practice.precedents import SimilarPatient
+from treatwise.practice.reasons import Reason
+
+
+@dataclass(frozen=True)
+class Probability:
+    """A label is `cluster` or `cluster/column/value`."""
+
+    label: str
+    probability: float
+
+
+@dataclass(frozen=True)
+class Grounds:
+    """What is needed to read and check the probabilities of usual practice.
+
+    They hold on `condition`. At a share `coverage` of decisions, every cluster that was started is among
+    the `likely_clusters`. `reasons` and `similar` are None if they were not asked for.
+    """
+
+    condition: str
+    never_treated: float | None
+    given: str | None
+    likely_clusters: tuple[str, ...]
+    coverage: float
+    reasons: tuple[Reason, ...] | None
+    similar: tuple[SimilarPatient, ...] | None
+
+
+@dataclass(frozen=True, repr=False)
+class Recommendation:
+    """`practice` is what clinicians usually choose, as a ranked hierarchy; `plan` is what should do most good.
+
+    `verdict` is the evidence for the plan. `missing` names empty patient features, and `unfamiliar` what the
+    model has too seldom seen. `cautions` are about the record itself. Without a plan, `plan` is None.
+    """
+
+    patient: str
+    time: int | float | str | None
+    practice: tuple[Probability, ...]
+    grounds: Grounds
+    plan: Advice | None
+    verdict: Verdict | None
+    missing: tuple[str, ...]
+    unfamiliar: tuple[str, ...]
+    cautions: tuple[str, ...]
+
+    @property
+    def leading(self) -> Probability:
+        """The likeliest cluster or, where only one is in question, its likeliest feature value."""
+        first, *rest = self.practice
+        if rest and all(each.label.startswith(f"{first.label}/") for each in rest):
+            return max(rest, key=lambda each: each.probability)
+        return first
+
+    def as_dict(self) -> dict[str, Any]:
+        """Plain values, as `treatwise recommend --json` prints them."""
+        return dict(_adapter().dump_python(self, mode="json"))
+
+    def as_json(self) -> str:
+        return _adapter().dump_json(self).decode()
+
+    def __repr__(self) -> str:
+        usual = f"usually {self.leading.label} {self.leading.probability:.0%}"
+        plan = f", plan {self.plan.action!r}" if self.plan else ""
+        return f"Recommendation(patient {self.patient!r}, time {self.time}, {usual}{plan})"
+
+
+@cache
+def _adapter() -> TypeAdapter[Recommendation]:
+    return TypeAdapter(Recommendation)
