@@ -1,5 +1,6 @@
 """The data accounted for: what was read, what was set aside, and why."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -55,7 +56,10 @@ def _absent(column: Feature) -> int:
 
 
 def _source_account(records: Records, source: str, read: int) -> SourceAccount:
-    reasons = {each.reason: each.rows for each in records.set_aside if each.source == source}
+    reasons: Counter[str] = Counter()
+    for each in records.set_aside:
+        if each.source == source:
+            reasons[each.reason] += each.rows
     used = read - sum(reasons.values())
     revealing = any(map(is_small, (used, *reasons.values())))
     published = {reason: None if is_small(rows) else rows for reason, rows in reasons.items()}

@@ -15,6 +15,7 @@ Entries = dict[str, str | None]
 ModelCard = dict[str, Entries]
 """Headings, and under each its terms and their text. None is printed as "not provided"."""
 
+_DEFAULT = "The default: boosted trees and a neural network, blended and calibrated"
 _STALE = "Out of date: the model has been updated since. "
 
 
@@ -84,8 +85,10 @@ def _inputs(study: Study) -> list[str]:
 def _development(study: Study, provenance: Provenance | None) -> Entries:
     entries: Entries = {}
     if study.therapies:
+        name = study.practice.model
         entries["Practice model"] = (
-            f"{model_name(study.practice.model)}, from what was known before each decision."
+            f"{_DEFAULT if name == 'default' else model_name(name)}. It sees only what was known before "
+            "each decision."
         )
     if study.plan:
         entries["Planner"] = (

@@ -63,16 +63,16 @@ def _loses(gains: Scores) -> bool:
 def _standing(overall: Comparison) -> tuple[Literal["better", "worse", "not shown"], str]:
     gains = {_RIVALS[model]: overall.gains[model] for model in BASELINES if model in overall.gains}
     if ahead := [name for name, each in gains.items() if _loses(each)]:
-        return "worse", f"The model predicts their choices less well than {listed(ahead)}."
+        return "worse", f"The model predicts usual practice less well than {listed(ahead)}."
     level = [name for name, each in gains.items() if not _beats(each)]
     if len(level) == len(gains):
-        return "not shown", "The model is not shown to predict their choices better than simple rules do."
+        return "not shown", "The model is not shown to predict usual practice better than simple rules do."
     if level:
         return (
             "not shown",
-            f"The model is not shown to predict their choices better than {' or '.join(level)}.",
+            f"The model is not shown to predict usual practice better than {' or '.join(level)}.",
         )
-    return "better", "The model predicts their choices better than each simple baseline."
+    return "better", "The model predicts usual practice better than each simple baseline."
 
 
 def _accuracy(practice: PracticeEvidence, overall: Comparison) -> str:

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from treatwise.evidence.held_out import HeldOut
-from treatwise.evidence.plan.results import Forecasts, PlanEvidence
+from treatwise.evidence.plan.results import PlanEvidence
 from treatwise.evidence.practice.results import PracticeEvidence
 from treatwise.findings import Finding
 from treatwise.model.card import Provenance, Validation
+from treatwise.planning.forecasts import Forecasts
 from treatwise.records.records import Records
 from treatwise.report.account import Account, account_blocks, account_for, findings_table
 from treatwise.report.card import ModelCard, model_card

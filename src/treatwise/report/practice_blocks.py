@@ -35,8 +35,8 @@ def practice_blocks(practice: PracticeEvidence) -> Iterator[Block]:
     ]
     columns = [Column("Gain over"), *(Column(name, f"+{spec}") for name, spec in MEASURES.values())]
     note = (
-        "Paired differences, positive when the model is better. It is said to beat a baseline only if the "
-        "intervals for both AUPRC and Brier lie above zero."
+        "Paired differences, positive when the model is better; those of shares are in percentage points. "
+        "It is said to beat a baseline only if the intervals for both AUPRC and Brier lie above zero."
     )
     yield Table("practice-gains", "How much better than each baseline", columns, gains, note)
     if practice.clusters:

@@ -29,7 +29,7 @@ def _of_plan(plan: PlanEvidence) -> Iterator[Performance]:
     yield Performance(in_units("Added cost", plan.currency), planned.added_cost)
     for each in plan.subgroups:
         if each.net_benefit_gain:
-            yield Performance(gain, each.net_benefit_gain, f"{each.feature} {each.level}")
+            yield Performance(gain, each.net_benefit_gain, f"{each.feature} ({each.level})")
 
 
 def _of_practice(practice: PracticeEvidence) -> Iterator[Performance]:
@@ -40,4 +40,4 @@ def _of_practice(practice: PracticeEvidence) -> Iterator[Performance]:
         yield Performance("Shortlist right", practice.sets.coverage)
     for each in practice.subgroups:
         if lrap := each.comparison.scores[practice.main].get("lrap"):
-            yield Performance("LRAP", lrap, f"{each.variable} {each.level}")
+            yield Performance("LRAP", lrap, f"{each.variable} ({each.level})")
