@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from treatwise.evidence.plan.intervals import instability, mean_interval
-from treatwise.evidence.plan.off_policy import Episodes, Target, regression_scores
+from treatwise.evidence.plan.off_policy import Episodes, RegressionEstimators, Target
 
 EPISODES, PARTS, ABSORBING, SURVIVED = 10_000, 5, 713, 714
 DATA = Path(os.environ.get("TREATWISE_DATA", Path(__file__).parents[2] / "shared"))
@@ -95,7 +95,7 @@ def estimate(world, steps, learned):
     )
     chances = np.where(follows[:, None], taken, policy.astype(np.float32))
     target = Target(by_visit(chances), by_visit(ratio), np.zeros_like(reward))
-    robust, _ = regression_scores(episodes, {"learned": target})["learned"]
+    robust, _ = RegressionEstimators(episodes).scores(target)
     departures = np.stack([(each.policy - each.clinicians)[state[::50]] for each in learned])
     return mean_interval(robust.values[:, 0], instability(departures))
 

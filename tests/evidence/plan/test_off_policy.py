@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks import icu_sepsis_evidence
 from treatwise.evidence.plan.intervals import effective_size, mean_interval
-from treatwise.evidence.plan.off_policy import Episodes, Target, importance_scores, regression_scores
+from treatwise.evidence.plan.off_policy import Episodes, RegressionEstimators, Target, importance_scores
 
 # By state and action, the chances of the three states and of dropping out. The ill get the better treatment.
 MOVES = np.array(
@@ -59,7 +59,7 @@ def test_all_three_estimators_cover_the_exact_value(policy):
     for seed in range(40):
         episodes, state = record(1500, 4, seed)
         goal = target(policy, episodes, state)
-        estimators = (*regression_scores(episodes, {"": goal})[""], importance_scores(episodes, goal))
+        estimators = (*RegressionEstimators(episodes).scores(goal), importance_scores(episodes, goal))
         covered += [covers(scores, exact(policy, 4)) for scores in estimators]
     assert covered.min() >= 35
 
@@ -67,7 +67,7 @@ def test_all_three_estimators_cover_the_exact_value(policy):
 def test_doubly_robust_weights_survive_a_horizon_at_which_importance_weights_collapse():
     episodes, state = record(4000, 13, 0)
     goal = target(FIRST, episodes, state)
-    robust, _ = regression_scores(episodes, {"": goal})[""]
+    robust, _ = RegressionEstimators(episodes).scores(goal)
     assert covers(robust, exact(FIRST, 13))
     whole = effective_size(importance_scores(episodes, goal).weights[:, -1])
     assert effective_size(robust.weights[:, -1]) > 10 * whole
@@ -76,13 +76,13 @@ def test_doubly_robust_weights_survive_a_horizon_at_which_importance_weights_col
 def test_wrong_propensities_are_survived_when_q_is_right():
     episodes, state = record(20_000, 4, 0)
     goal = target(FIRST, episodes, state, usual=np.full((3, 2), 0.5))
-    assert covers(regression_scores(episodes, {"": goal})[""][0], exact(FIRST, 4))
+    assert covers(RegressionEstimators(episodes).scores(goal)[0], exact(FIRST, 4))
     assert not covers(importance_scores(episodes, goal), exact(FIRST, 4))
 
 
 def test_a_wrong_q_is_survived_at_one_visit_when_propensities_are_right():
     episodes, state = record(20_000, 1, 0, blind=True)
-    robust, fitted_q = regression_scores(episodes, {"": target(FIRST, episodes, state)})[""]
+    robust, fitted_q = RegressionEstimators(episodes).scores(target(FIRST, episodes, state))
     assert covers(robust, exact(FIRST, 1))
     assert not covers(fitted_q, exact(FIRST, 1))
 
@@ -90,7 +90,7 @@ def test_a_wrong_q_is_survived_at_one_visit_when_propensities_are_right():
 def test_following_usual_care_scores_each_patients_own_total():
     episodes, _ = record(300, 6, 0)
     usual = Target(np.eye(2)[episodes.action], np.ones(episodes.due.shape), 0 * episodes.reward)
-    for scores in (*regression_scores(episodes, {"": usual})[""], importance_scores(episodes, usual)):
+    for scores in (*RegressionEstimators(episodes).scores(usual), importance_scores(episodes, usual)):
         assert scores.values == pytest.approx(episodes.reward.sum(1), abs=1e-6)
 
 

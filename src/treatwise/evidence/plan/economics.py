@@ -2,13 +2,50 @@
 
 import math
 from collections.abc import Mapping
+from itertools import compress
 from typing import Annotated
 
 import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
-from treatwise.evidence.plan.results import Strategy
+from treatwise.evidence.plan.estimation import Tried
+from treatwise.evidence.plan.gains import Measure, spending
+from treatwise.evidence.plan.results import AtWorth, Economics, Strategy
+from treatwise.evidence.plan.verdict import is_supported
+
+_DRAWS = 4000
+_DRAWN = 300
+
+
+def weigh_costs(tried: Mapping[str, Tried], across_worth: tuple[AtWorth, ...], seed: int) -> Economics:
+    """The economics of the doubly robust estimates, of which "usual" and "planned" must be two."""
+    keys = ["usual", *(key for key in tried if key != "usual")]
+    kept = [key == "usual" or is_supported(tried[key].overlap) for key in keys]
+    comparisons = [tried[key].robust for key in keys]
+    # Scaling each policy's scores about their mean gives it its own inflation, and keeps the correlations.
+    gains = np.stack([each.difference for each in comparisons], axis=1)
+    widening = np.sqrt([[each.inflation] for each in comparisons])
+    gains = gains.mean(0) + widening * (gains - gains.mean(0))
+    draws = sampling_draws(np.hstack([gains[..., Measure.OUTCOME], spending(gains)]), _DRAWS, seed)
+    outcomes, costs = np.hsplit(draws, 2)
+    worths, plan = np.linspace(0, 4 * comparisons[0].worth, 41), keys.index("planned")
+    usual = comparisons[0].usual.mean(0)
+    levels = dict(compress(zip(keys, usual + gains.mean(0), strict=True), kept))
+    chances = acceptability(outcomes[:, kept], costs[:, kept], worths)
+    return Economics(
+        strategies=frontier(
+            {key: (float(each[Measure.OUTCOME]), float(spending(each))) for key, each in levels.items()}
+        ),
+        left_out=tuple(key for key in keys if key not in levels),
+        plane=tuple(zip(outcomes[:_DRAWN, plan].tolist(), costs[:_DRAWN, plan].tolist(), strict=True)),
+        worths=tuple(worths.tolist()),
+        acceptability={key: tuple(each) for key, each in zip(levels, chances.T.tolist(), strict=True)},
+        plan_beats_usual=tuple(
+            acceptability(outcomes[:, [0, plan]], costs[:, [0, plan]], worths)[:, 1].tolist()
+        ),
+        across_worth=across_worth,
+    )
 
 
 def frontier(points: Mapping[str, tuple[float, float]]) -> tuple[Strategy, ...]:
@@ -48,10 +85,10 @@ def frontier(points: Mapping[str, tuple[float, float]]) -> tuple[Strategy, ...]:
 
 
 def sampling_draws(
-    scores: Annotated[Array, "patient figure"], draws: int, seed: int, inflation: float = 1.0
+    scores: Annotated[Array, "patient figure"], draws: int, seed: int
 ) -> Annotated[Array, "draw figure"]:
     """Draws of the scores' means from their joint normal sampling distribution."""
-    covariance = inflation * np.cov(scores, rowvar=False) / len(scores)
+    covariance = np.cov(scores, rowvar=False) / len(scores)
     random = np.random.default_rng(seed)
     return random.multivariate_normal(scores.mean(0), covariance, draws, method="eigh", check_valid="ignore")
 

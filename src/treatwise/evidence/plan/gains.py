@@ -17,7 +17,7 @@ class Measure(IntEnum):
 
     OUTCOME = 0
     COST = 1
-    HARM = 2
+    PENALTY = 2  # expected harms, and what the study charges for a drop-out
     LOST = 3
     AFTER_DROPOUT = 4
     MISSED = 5
@@ -25,8 +25,8 @@ class Measure(IntEnum):
 
 
 def spending(scores: Annotated[Array, "... measure"]) -> Array:
-    """Cost and harm, in money."""
-    return scores[..., Measure.COST] + scores[..., Measure.HARM]
+    """Costs and penalties, in money."""
+    return scores[..., Measure.COST] + scores[..., Measure.PENALTY]
 
 
 def net_benefit(scores: Annotated[Array, "... measure"], worth: float) -> Array:

@@ -9,7 +9,6 @@ this visit's ratio alone, and are then balanced on the terms of Q. Q is fitted o
 and the weights on this part's alone, so a policy gets no credit for the noise that it was learned from.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -18,6 +17,8 @@ import numpy as np
 from treatwise.arrays import Array
 from treatwise.evidence.plan.regression import Regression, predict
 from treatwise.parallel import run_all
+
+_TRAINING_VISITS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,33 +65,26 @@ class Scores:
         return cls(start + np.einsum("pv,pvm->pm", weights, residuals), weights, residuals)
 
 
-def regression_scores(episodes: Episodes, targets: Mapping[str, Target]) -> dict[str, tuple[Scores, Scores]]:
-    """Each target's doubly robust scores and its fitted-Q scores, which use no propensities."""
-    patients, visits = episodes.due.shape
-    start = {name: np.zeros_like(episodes.reward[:, 0]) for name in targets}
-    residuals = {name: np.zeros_like(episodes.reward) for name in targets}
-    weights = {name: np.zeros((2, patients, visits)) for name in targets}
+class RegressionEstimators:
+    """The doubly robust and fitted-Q estimators, set up once for any number of targets."""
 
-    def score(part: int) -> None:
-        held = episodes.part == part
-        training, held_out = _regressions(episodes, ~held), _regressions(episodes, held)
-        marginals = [
-            Regression.on(episodes.state[held & due, visit]) for visit, due in enumerate(episodes.due.T)
-        ]
-        for name, target in targets.items():
-            value, errors = _fitted_q(episodes, target, training, ~held)
-            start[name][held], residuals[name][held] = value[held], errors[held]
-            weights[name][0, held] = _weights(episodes, target, held, held_out, marginals)[held]
-            weights[name][1, held] = _weights(episodes, target, held, held_out, None)[held]
+    def __init__(self, episodes: Episodes) -> None:
+        self._episodes = episodes
+        self._parts = run_all(lambda part: _Part.of(episodes, part), np.unique(episodes.part))
 
-    run_all(score, np.unique(episodes.part))
-    return {
-        name: (
-            Scores.of(start[name], robust, residuals[name]),
-            Scores.of(start[name], plain, residuals[name]),
-        )
-        for name, (robust, plain) in weights.items()
-    }
+    def scores(self, target: Target) -> tuple[Scores, Scores]:
+        """The doubly robust scores, and the fitted-Q scores, which use no propensities."""
+        episodes = self._episodes
+        start, residuals = np.zeros_like(episodes.reward[:, 0]), np.zeros_like(episodes.reward)
+        robust, plain = np.zeros((2, *episodes.due.shape))
+
+        def score(part: _Part) -> None:
+            start[part.held], residuals[part.held] = part.fitted_q(episodes, target)
+            robust[part.held] = part.weights(episodes, target, with_propensities=True)
+            plain[part.held] = part.weights(episodes, target, with_propensities=False)
+
+        run_all(score, self._parts)
+        return Scores.of(start, robust, residuals), Scores.of(start, plain, residuals)
 
 
 def importance_scores(episodes: Episodes, target: Target) -> Scores | None:
@@ -119,55 +113,74 @@ def importance_scores(episodes: Episodes, target: Target) -> Scores | None:
     return Scores.of(value, weights, residuals)
 
 
-def _regressions(episodes: Episodes, patients: Array) -> list[Regression]:
-    """For each visit, the regression on those of `patients` who were treated at it."""
-    rows = patients[:, None] & (episodes.action >= 0)
-    return [
-        Regression.on(episodes.state[at, visit], episodes.action[at, visit], episodes.actions)
-        for visit, at in enumerate(rows.T)
-    ]
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """The places of one part's patients and of those that its Q is learned from, with each visit's regressions.
 
-
-def _fitted_q(
-    episodes: Episodes, target: Target, regressions: list[Regression], training: Array
-) -> tuple[Annotated[Array, "patient measure"], Annotated[Array, "patient visit measure"]]:
-    """Sequential regression from the last visit back: everyone's value at intake, and their residuals."""
-    residuals = np.zeros_like(episodes.reward)
-    value = np.zeros_like(episodes.reward[:, 0])
-    for visit, regression in reversed(list(enumerate(regressions))):
-        due, action = episodes.due[:, visit], episodes.action[:, visit]
-        followed = episodes.reward[:, visit] + value
-        coefficients = regression.fit(followed[training & (action >= 0)])
-        held = ~training & (action >= 0)
-        taken = np.eye(episodes.actions)[action[held]]
-        residuals[held, visit] = followed[held] - predict(episodes.state[held, visit], coefficients, taken)
-        value = target.settled[:, visit].copy()
-        value[due] += predict(episodes.state[due, visit], coefficients, target.chances[due, visit])
-    return value, residuals
-
-
-def _weights(
-    episodes: Episodes,
-    target: Target,
-    held: Array,
-    regressions: list[Regression],
-    marginals: list[Regression] | None,
-) -> Annotated[Array, "patient visit"]:
-    """Weights that make the `held` patients' recorded steps stand for those that the policy would take.
-
-    Each visit's depend on nothing later. Without `marginals` they are those implied by regression alone.
-    Propensity weights are capped at the square root of the number of patients; balancing makes up the rest.
+    `marginal` is on the held patients with a decision due; the other two are on those who were treated.
     """
-    weights = np.zeros(episodes.due.shape)
-    carried = np.ones(len(held))
-    for visit, regression in enumerate(regressions):
-        due = held & episodes.due[:, visit]
-        state, treated = episodes.state[due, visit], episodes.action[due, visit] >= 0
-        first = np.ones(len(state))
-        if marginals is not None:
-            density = np.maximum(state @ marginals[visit].fit(carried[due, None])[0, :, 0], 0)
-            first = np.minimum(density * target.ratio[due, visit], np.sqrt(len(held)))
-        totals = (target.chances[due, visit] * carried[due, None]).T @ state
-        weights[np.flatnonzero(due)[treated], visit] = regression.balance(first[treated], totals)
-        carried = weights[:, visit]
-    return weights
+
+    held: Annotated[Array, "held"]
+    training: Annotated[Array, "training"]
+    learning: list[Regression]
+    balancing: list[Regression]
+    marginal: list[Regression]
+
+    @classmethod
+    def of(cls, episodes: Episodes, part: int) -> "_Part":
+        held, others = np.flatnonzero(episodes.part == part), np.flatnonzero(episodes.part != part)
+        training = others[:: -(-len(others) * episodes.due.shape[1] // _TRAINING_VISITS)]
+
+        def treated(patients: Array, visit: int) -> Regression:
+            rows = patients[episodes.action[patients, visit] >= 0], visit
+            return Regression.on(episodes.state[rows], episodes.action[rows], episodes.actions)
+
+        visits = range(episodes.due.shape[1])
+        return cls(
+            held,
+            training,
+            [treated(training, visit) for visit in visits],
+            [treated(held, visit) for visit in visits],
+            [Regression.on(episodes.state[held[episodes.due[held, visit]], visit]) for visit in visits],
+        )
+
+    def fitted_q(
+        self, episodes: Episodes, target: Target
+    ) -> tuple[Annotated[Array, "held measure"], Annotated[Array, "held visit measure"]]:
+        """Sequential regression from the last visit back: the value at intake, and each step's residual."""
+        patients, count = np.append(self.held, self.training), len(self.held)
+        residuals, value = (
+            np.zeros_like(episodes.reward[self.held]),
+            np.zeros_like(episodes.reward[patients, 0]),
+        )
+        for visit in reversed(range(len(self.learning))):
+            followed = episodes.reward[patients, visit] + value
+            treated, due = episodes.action[patients, visit] >= 0, episodes.due[patients, visit]
+            coefficients = self.learning[visit].fit(followed[count:][treated[count:]])
+            rows, held = patients[due], self.balancing[visit]
+            expected = predict(held.state, coefficients, held.taken)
+            residuals[treated[:count], visit] = followed[:count][treated[:count]] - expected
+            value = target.settled[patients, visit]
+            value[due] += predict(episodes.state[rows, visit], coefficients, target.chances[rows, visit])
+        return value[:count], residuals
+
+    def weights(
+        self, episodes: Episodes, target: Target, with_propensities: bool
+    ) -> Annotated[Array, "held visit"]:
+        """Weights that make the recorded steps stand for those that the policy would take.
+
+        Each visit's depend on nothing later. Propensity weights are capped at the square root of the number
+        of patients, and balancing makes up the rest.
+        """
+        weights = np.zeros((len(self.held), len(self.marginal)))
+        carried = np.ones(len(self.held))
+        for visit, marginal in enumerate(self.marginal):
+            due, treated = episodes.due[self.held, visit], episodes.action[self.held, visit] >= 0
+            rows, first = (self.held[due], visit), np.ones(len(self.held))
+            if with_propensities:
+                density = np.maximum(marginal.state @ marginal.fit(carried[due, None])[0, :, 0], 0)
+                first[due] = np.minimum(density * target.ratio[rows], np.sqrt(len(episodes.part)))
+            totals = (target.chances[rows] * carried[due, None]).T @ marginal.state
+            weights[treated, visit] = self.balancing[visit].balance(first[treated], totals)
+            carried = weights[:, visit]
+        return weights

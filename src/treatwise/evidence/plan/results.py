@@ -1,17 +1,18 @@
 """What an evaluation of a plan found, as plain values that can be published.
 
 `outcome` is the improvement that the study counts, in points per patient, summed over the counted visits,
-so that net benefit = worth × outcome − cost − harm. Gains are over usual care and positive when better.
+so that net benefit = worth × outcome − cost − penalties (expected harms, and the charge for drop-out).
+Gains are over usual care and positive when better.
 A figure that would describe fewer than `SMALLEST_GROUP` patients is None, or its row is absent.
 """
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Literal
 
-from treatwise.arrays import Array
 from treatwise.estimate import Estimate
 from treatwise.evidence.plan.simulated import GroundTruth
 from treatwise.findings import Finding
+from treatwise.planning.forecasts import Forecasts as Forecasts
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,8 @@ class Values:
 class Overlap:
     """How well the records can speak for a policy.
 
-    `effective_patients` is Kish's effective sample size of the doubly robust weights, at the visit where it
-    is smallest; `whole_course_patients` is that of the importance weights over whole courses. `agreement` is
+    `effective_patients` is Kish's effective sample size of the doubly robust weights, per visit;
+    `whole_course_patients` is that of the importance weights over whole courses. `agreement` is
     the share of recorded decisions at which the policy chooses what was done, and `unsupported` the share at
     which it chooses a treatment that usual care almost never gives such a patient.
     """
@@ -160,18 +161,6 @@ class ForecastSkill:
     rmse: dict[str, Estimate]
     coverage: Estimate
     width: float
-
-
-@dataclass(frozen=True, eq=False)
-class Forecasts:
-    """The rows of forecasts.csv. `patient` is a place in `Records.ids`; `time` is on the records' clock."""
-
-    patient: Annotated[Array, "score"]
-    time: Annotated[Array, "score"]
-    observed: Annotated[Array, "score"]
-    mean: Annotated[Array, "score"]
-    low: Annotated[Array, "score"]
-    high: Annotated[Array, "score"]
 
 
 @dataclass(frozen=True)

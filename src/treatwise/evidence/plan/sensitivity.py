@@ -1,12 +1,13 @@
 """How far each assumption that the records cannot check would have to fail to overturn the plan's gain."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from treatwise.estimate import Estimate
+from treatwise.evidence.plan.estimation import Estimation
 from treatwise.evidence.plan.gains import Comparison, Measure, net_benefit
 from treatwise.evidence.plan.off_policy import Episodes, Scores
 from treatwise.evidence.plan.results import Sensitivity
@@ -46,6 +47,16 @@ RELAPSE = Assumption(
     "points lost per visit once care ends, beyond those assumed",
     "patients whose care has ended would have to get {} points {} with every visit, beyond what is assumed",
 )
+
+
+def vary_all(estimation: Estimation) -> Iterator[Sensitivity]:
+    """Hidden confounding, and each assumption that covers some visit under the plan or usual care."""
+    plan, outcome = estimation.plan, estimation.trial.objective.outcome
+    yield confounding(plan.robust, estimation.episodes, plan.scores)
+    scale = outcome.range[1] - outcome.range[0]
+    for assumption in (DROPOUT, MISSED, RELAPSE):
+        if plan.robust.policy[:, assumption.measure].any() or plan.robust.usual[:, assumption.measure].any():
+            yield vary(plan.robust, assumption, outcome.reliable / (2 if assumption is RELAPSE else 1), scale)
 
 
 def gain_if(comparison: Comparison, assumption: Assumption, points: float) -> Estimate:

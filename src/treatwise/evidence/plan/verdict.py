@@ -1,10 +1,13 @@
 """The rule that turns the doubly robust estimates into `better`, `worse` or `not shown`."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
 from treatwise.estimate import Estimate
+from treatwise.evidence.plan.estimation import Estimation
 from treatwise.evidence.plan.results import Overlap, Values
+from treatwise.evidence.plan.sensitivity import RELAPSE, gain_if
 
 FEWEST_EFFECTIVE = 50
 """Below this effective sample size an interval's own width is too uncertain to conclude from."""
@@ -26,15 +29,36 @@ def is_supported(overlap: Overlap) -> bool:
     return overlap.effective_patients >= FEWEST_EFFECTIVE and overlap.unsupported <= MOST_UNSUPPORTED
 
 
-def judge(
+def judge(estimation: Estimation) -> Judgement:
+    """The verdict on a trial's plan.
+
+    Its gain must hold if clinicians go on deciding when care ends, and if patients then lose a further
+    reliable change over the length of a course.
+    """
+    plan, objective = estimation.plan, estimation.trial.objective
+    without_stop = {}
+    if unchanged := estimation.gain_with_usual_endings:
+        relapse = objective.outcome.reliable / (objective.plan.visits - 1)
+        without_stop = {
+            "if care ends only when clinicians end it": unchanged,
+            f"if patients then relapse by {relapse:.2g} points a visit": gain_if(
+                plan.robust, RELAPSE, relapse
+            ),
+        }
+    patients = len(estimation.trial.courses)
+    return decide(plan.robust.values(), plan.overlap, without_stop, patients, objective.plan.currency)
+
+
+def decide(
     values: Values, overlap: Overlap, without_stop: dict[str, Estimate], patients: int, currency: str
 ) -> Judgement:
     """`better` needs support, a gain clear of zero, no harm shown, and no reliance on what follows a stop.
 
     `without_stop` holds the gain under other views of ending care, keyed by a clause that describes each.
+    Each must be clear of zero too, and keep at least half of the gain.
     """
     gain = values.net_benefit_gain
-    found = f"net benefit per patient changes by {gain:+,.0f} {currency}".rstrip()
+    found = f"net benefit per patient changes by {in_words(gain)} {currency}".rstrip()
     if gain.low == gain.high == 0:
         return Judgement(
             "not shown",
@@ -52,20 +76,29 @@ def judge(
         if change.high < 0:
             return Judgement(
                 "not shown",
-                f"On held-out patients {found}, but {name} is worse than under usual care: {change:+.2g}.",
+                f"On held-out patients {found}, but {name} is worse than under usual care: {in_words(change)}.",
                 "No more data: the plan saves money at patients' expense. Check the worth of a point, and "
                 "the value put on dropping out.",
             )
     for clause, other in without_stop.items():
-        if other.low <= 0:
+        if other.low <= 0 or other.estimate < gain.estimate / 2:
             return Judgement(
                 "not shown",
-                f"On held-out patients {found}, but that rests on what is assumed to follow the end of "
-                f"care: {clause}, the change is {other:+,.0f}.",
+                f"On held-out patients {found}, but that rests on what is assumed to follow the end "
+                f"of care: {clause}, the change is {in_words(other)}.",
                 "Scores from patients after their care has ended, or a trial of ending it earlier.",
             )
-    reason = f"On held-out patients the plan beats usual care: {found}"
-    return Judgement("better", f"{reason}, and neither outcome nor retention is shown to be worse.")
+    return Judgement(
+        "better",
+        f"On held-out patients the plan beats usual care: {found}, and neither outcome nor retention is "
+        "shown to be worse. This holds if the records show why each treatment was chosen.",
+    )
+
+
+def in_words(change: Estimate) -> str:
+    """Signed, and with the decimals that it takes to show the interval's width to two figures."""
+    width = (change.high - change.low) or abs(change.estimate) or 10
+    return f"{change:+,.{max(0, 1 - math.floor(math.log10(width)))}f}"
 
 
 def _unsupported(overlap: Overlap) -> Judgement:

@@ -1,0 +1,195 @@
+"""Would patients do better under the plan than under usual care, at what cost, and how sure is that?"""
+
+from collections.abc import Iterator
+from dataclasses import fields, replace
+from typing import Annotated
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.errors import TreatwiseError
+from treatwise.evidence.plan import sensitivity
+from treatwise.evidence.plan.economics import weigh_costs
+from treatwise.evidence.plan.estimation import Estimation, Tried
+from treatwise.evidence.plan.forecasts import forecast_skill
+from treatwise.evidence.plan.ground_truth import ground_truth
+from treatwise.evidence.plan.papers import counted_model, paper_policies
+from treatwise.evidence.plan.picture import policy_picture
+from treatwise.evidence.plan.results import AtWorth, PlanEvidence, PolicyEvidence, Sensitivity, Subgroup
+from treatwise.evidence.plan.trial import Choices, Parts, Trial, hold_trial
+from treatwise.evidence.plan.verdict import judge
+from treatwise.evidence.subgroups import find_subgroups
+from treatwise.findings import SMALLEST_GROUP, Finding
+from treatwise.model.card import Verdict
+from treatwise.planning.courses import Courses, Ending
+from treatwise.planning.forecasts import Forecasts
+from treatwise.planning.paper.model import PaperModel
+from treatwise.planning.planner import Planner
+from treatwise.planning.policies import Uniform
+from treatwise.planning.schedule import find_courses, lay_out, sections
+from treatwise.progress import track
+from treatwise.records.folds import patient_folds
+from treatwise.records.records import Records
+from treatwise.study import Study
+
+_WORTHS = (0.25, 0.5, 1, 2, 4)
+_WEAK_CONFOUNDER = 0.02
+
+
+def judge_plan(
+    study: Study, records: Records, seed: int = 0, folds: Annotated[Array, "patient"] | None = None
+) -> Verdict:
+    """The verdict of `evaluate_plan`, without the rest of its work."""
+    folds = patient_folds(records, seed=seed) if folds is None else folds
+    estimation = Estimation(hold_trial(study, find_courses(study, records), folds, seed))
+    found = judge(estimation)
+    values = estimation.plan.robust.values()
+    return Verdict(found.verdict, found.reason, values.outcome_gain, values.net_benefit_gain)
+
+
+def evaluate_plan(
+    study: Study,
+    records: Records,
+    seed: int = 0,
+    folds: Annotated[Array, "patient"] | None = None,
+    *,
+    parts: Parts | None = None,
+    planner: Planner | None = None,
+) -> tuple[PlanEvidence, Forecasts]:
+    """Judge the plan, and forecast every score, on patients whom it was not learned from.
+
+    Plans are cross-fitted over `folds`, or over `parts` for a split by site or time. A fitted `planner` is
+    judged as it is, on records that should be new to it.
+    """
+    outcome, plan = sections(study)
+    layout = lay_out(plan, records)
+    folds = patient_folds(records, seed=seed) if folds is None else folds
+    trial = hold_trial(study, layout.courses, folds, seed, parts, planner)
+    estimation, forecasts = Estimation(trial), _forecasts(trial, records)
+    found = judge(estimation)
+    models, papers, findings = _follow_paper(trial, layout.courses)
+    tried, varied = _try_policies(estimation, papers), tuple(sensitivity.vary_all(estimation))
+    evidence = PlanEvidence(
+        verdict=found.verdict,
+        reason=found.reason,
+        needed=found.needed,
+        estimator="doubly robust",
+        method=_method(trial),
+        patients=len(trial.courses),
+        worth=plan.worth,
+        currency=plan.currency,
+        counted_visits=int((trial.objective.weights > 0).sum()),
+        policies={key: _publish(key, each) for key, each in tried.items()},
+        gain_with_usual_endings=estimation.gain_with_usual_endings,
+        sensitivity=varied,
+        economics=weigh_costs(tried, tuple(_across_worth(estimation)), seed),
+        picture=policy_picture(outcome, trial.courses, trial.beliefs.mean, estimation.planned.chances),
+        subgroups=tuple(_subgroups(study, records, estimation)),
+        forecast=forecast_skill(forecasts, layout.scores),
+        ground_truth=ground_truth(trial, models, {name: each.chances for name, each in papers.items()}, seed),
+        findings=(*findings, *_doubts(estimation, varied[0])),
+    )
+    return evidence, forecasts
+
+
+def _forecasts(trial: Trial, records: Records) -> Forecasts:
+    parts = []
+    for fit in trial.fits:
+        found = fit.planner.forecast(records.take(fit.test))
+        parts.append(replace(found, patient=np.flatnonzero(fit.test)[found.patient]))
+    columns = [np.concatenate([getattr(each, field.name) for each in parts]) for field in fields(Forecasts)]
+    order = np.argsort(columns[0], kind="stable")
+    return Forecasts(*(column[order] for column in columns))
+
+
+def _follow_paper(
+    trial: Trial, cohort: Courses
+) -> tuple[list[PaperModel], dict[str, Choices], list[Finding]]:
+    """Each part's model of the paper's, and its policies' choices; or why the study cannot have them."""
+    try:
+        models = [counted_model(trial.objective, cohort.take(fit.train)) for fit in trial.fits]
+        policies = [paper_policies(model, trial.objective) for model in models]
+        return models, {name: trial.follow([each[name] for each in policies]) for name in policies[0]}, []
+    except TreatwiseError as error:
+        return [], {}, [Finding("no_paper_policies", f"The paper's policies are left out. {error}", "note")]
+
+
+def _try_policies(estimation: Estimation, papers: dict[str, Choices]) -> dict[str, Tried]:
+    """A fixed action is taken where the study's rules permit it; elsewhere the clinician decides."""
+    trial = estimation.trial
+    random = trial.follow([Uniform(fit.planner.permitted) for fit in trial.fits])
+    choices = {"usual": estimation.usual}
+    for place, action in enumerate(trial.courses.actions):
+        always = (random.chances > 0) & (np.arange(len(trial.courses.actions)) == place)
+        choices[f"always {action}"] = Choices(always * 1.0, 1.0)
+    choices |= {"random": random} | papers
+    others = track(choices.items(), "Estimating each policy", len(choices))
+    return {"planned": estimation.plan} | {key: estimation.try_policy(each) for key, each in others}
+
+
+def _publish(key: str, tried: Tried) -> PolicyEvidence:
+    followed = tried.overlap.whole_course_patients >= SMALLEST_GROUP
+    return PolicyEvidence(
+        **vars(tried.robust.values()),
+        label={"planned": "The plan", "usual": "Usual care"}.get(key, key[0].upper() + key[1:]),
+        fitted_q=tried.fitted_q.values(),
+        importance_sampling=tried.importance.values() if tried.importance and followed else None,
+        overlap=tried.overlap,
+    )
+
+
+def _across_worth(estimation: Estimation) -> Iterator[AtWorth]:
+    trial = estimation.trial
+    for factor in track(_WORTHS, "Planning for other worths", len(_WORTHS)):
+        worth, tried = factor * trial.objective.plan.worth, estimation.plan
+        if factor != 1:
+            planners = (fit.planner for fit in trial.fits)
+            others = [
+                each.with_plan(each.objective.plan.model_copy(update={"worth": worth})) for each in planners
+            ]
+            tried = estimation.try_policy(trial.follow(others))
+        values = replace(tried.robust, worth=worth).values()
+        yield AtWorth(worth, values.outcome_gain, values.added_cost, values.net_benefit_gain)
+
+
+def _subgroups(study: Study, records: Records, estimation: Estimation) -> Iterator[Subgroup]:
+    places, plan = estimation.trial.places, estimation.plan.robust
+    for group in find_subgroups(study, records, np.isin(np.arange(len(records)), places)):
+        members = group.members[places]
+        values = replace(plan, policy=plan.policy[members], usual=plan.usual[members]).values()
+        yield Subgroup(
+            group.variable, group.level, int(members.sum()), values.outcome_gain, values.net_benefit_gain
+        )
+
+
+def _method(trial: Trial) -> str:
+    if trial.fits[0].planner is trial.local[0]:
+        return (
+            f"Each of {len(trial.fits)} groups of patients was scored under a plan learned from the others."
+        )
+    return "One plan was scored on patients from another time or place, against the usual care that they had."
+
+
+def _doubts(estimation: Estimation, confounding: Sensitivity) -> Iterator[Finding]:
+    trial, plan = estimation.trial, estimation.plan
+    yield from {each.code: each for fit in trial.fits for each in fit.planner.findings}.values()
+    if sum(fit.test.sum() for fit in trial.fits) > len(trial.courses):
+        message = f"The plan was learned from everyone, and scored on a sample of {len(trial.courses):,}."
+        yield Finding("plan_scored_on_sample", message, "note")
+    if (trial.courses.ending == Ending.OPEN).any():
+        message = "Courses that were still running when the records closed are completed by the regressions."
+        yield Finding("open_courses", message, "note")
+    if estimation.planned.inflation > 1.5:
+        message = "Plans learned from different patients often disagree, so the intervals were widened."
+        yield Finding("unstable_plan", message, "note")
+    robust, fitted_q = plan.robust.gain(), plan.fitted_q.gain()
+    if not robust.low <= fitted_q.estimate <= robust.high:
+        message = (
+            "The doubly robust and fitted-Q gains disagree: a regression or the propensities fit poorly."
+        )
+        yield Finding("estimators_disagree", message)
+    if confounding.tipping_point is not None and confounding.tipping_point < _WEAK_CONFOUNDER:
+        message = (
+            "Even a weak unrecorded reason for the choice of treatment could account for the difference."
+        )
+        yield Finding("fragile_to_confounding", message)

@@ -1,0 +1,49 @@
+"""The policy as a picture: what the plan and usual care do, by visit and severity."""
+
+from itertools import pairwise
+from typing import Annotated
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.evidence.disclosure import withheld
+from treatwise.evidence.plan.results import PolicyCell, PolicyPicture
+from treatwise.planning.courses import Courses, one_hot
+from treatwise.study.plan import Outcome
+
+_BANDS = 5
+
+
+def policy_picture(
+    outcome: Outcome,
+    courses: Courses,
+    severity: Annotated[Array, "patient visit"],
+    planned: Annotated[Array, "patient visit action"],
+) -> PolicyPicture:
+    """Shares of each action at the recorded decisions, in cells of enough patients."""
+    decided = courses.decided & (courses.action >= 0)
+    cuts = _cuts(outcome, severity[decided])
+    edges = [outcome.range[0], *cuts, outcome.range[1]]
+    bands = [f"{low:g} to {high:g}" for low, high in pairwise(edges)]
+    band = np.searchsorted(cuts, severity)
+    if outcome.better == "higher":
+        bands, band = bands[::-1], len(cuts) - band
+    usual = one_hot(courses.action, len(courses.actions))
+    cells = []
+    for visit in range(courses.visits - 1):
+        sizes = np.bincount(band[decided[:, visit], visit], minlength=len(bands))
+        for place in np.flatnonzero((sizes > 0) & ~withheld(sizes)):
+            members = decided[:, visit] & (band[:, visit] == place)
+            shares = (tuple(each[members, visit].mean(0).round(2).tolist()) for each in (planned, usual))
+            cells.append(PolicyCell(visit, int(place), int(sizes[place]), *shares))
+    return PolicyPicture(courses.actions, tuple(bands), tuple(cells))
+
+
+def _cuts(outcome: Outcome, severity: Array) -> Array:
+    """Quantiles as round numbers, with the nearest moved to the score that counts as well."""
+    low, high = outcome.range
+    digits = 1 - int(np.floor(np.log10(high - low)))
+    cuts = np.quantile(severity, np.arange(1, _BANDS) / _BANDS).round(digits)
+    if outcome.well is not None and low < outcome.well < high:
+        cuts[np.abs(cuts - outcome.well).argmin()] = outcome.well
+    return np.unique(cuts[(cuts > low) & (cuts < high)])
