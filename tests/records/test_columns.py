@@ -81,7 +81,13 @@ def test_another_column_settles_the_decimal_mark(tmp_path):
 def test_a_grading_with_text_is_categorical_and_says_so(tmp_path):
     records = read_feature(tmp_path, ["1", "2", "3"] * 5 + ["X"])
     assert records.features["x"].categories == ("1", "2", "3", "X")
-    assert [finding.code for finding in records.findings] == ["numbers-and-text"]
+    assert [finding.code for finding in records.findings] == ["numbers-and-text", "no-rows"]
+
+
+def test_a_category_that_is_a_number_matches_training_with_or_without_its_zero(tmp_path):
+    schema = read_feature(tmp_path, ["1.5", "2.0"] * 11, 'categorical = ["x"]').schema
+    for cell in ("2", "2.0"):
+        assert values(read_feature(tmp_path, [cell], like=schema).features["x"]) == ["2.0"]
 
 
 def test_synonyms_come_from_a_file(tmp_path):

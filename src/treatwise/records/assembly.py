@@ -217,6 +217,8 @@ def _gathered(
 def _heavy_losses(used: dict[str, Table], like: Schema | None) -> Iterator[Finding]:
     """Among new patients, the rows of others are expected, and any other loss changes someone's advice."""
     for name, table in used.items():
+        if not len(table) and not like:
+            yield Finding("no-rows", f"No row of '{name}' is used. Check its source, and what it selects.")
         for reason in _LOSSES[bool(like) :]:
             lost = table.left_out.get(reason, 0)
             if lost > (0 if like else 0.1 * (lost + len(table))):

@@ -23,6 +23,7 @@ def read_categories(
     """Sorted categories. Each is spelled as in `known`, or by its synonym, or as most rows spell it."""
     texts = without_float_zeros([tidy(text) for text in cells.texts.to_pylist()])
     spelled = {category_key(text): text for text in (*synonyms.values(), *known) if text}
+    texts = [f"{text}.0" if f"{text}.0" in spelled and text not in spelled else text for text in texts]
     signs = "+" in texts or "+" in spelled  # then "-" is a result, and no mark for a missing one
     keys: list[str | None] = []
     votes: Counter[str] = Counter()

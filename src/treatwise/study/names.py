@@ -3,6 +3,7 @@
 import difflib
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 _INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b\u200e\u200f\u2060\u00ad"))
 _TYPOGRAPHY = str.maketrans("‘’“”‐‑–—−", "''\"\"-----")
@@ -15,12 +16,14 @@ def tidy(text: str) -> str:
     return " ".join(text.split())
 
 
+@lru_cache(maxsize=2**16)
 def category_key(text: str) -> str:
     """Equal for spellings that differ only in letter case, stray spaces, typography or a final full stop."""
     text = tidy(text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY))
     return text.casefold().removesuffix(".") or text
 
 
+@lru_cache(maxsize=2**12)
 def column_key(name: str) -> str:
     """As `category_key`; in a column's name, spaces, hyphens and underscores are also alike."""
     return category_key(name.replace("_", " ").replace("-", " "))

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
+from functools import partial
 from typing import Any
 
 from treatwise.errors import TreatwiseError
@@ -31,6 +32,7 @@ Resource = Mapping[str, Any]
 
 JSON = (".json", ".ndjson", ".jsonl")
 DEEPEST = 8
+LARGEST = 2**28
 COLUMNS = ("patient", "time", "code", "name", "value", "unit", "text", "category", "route", "intent", "onset")
 PATIENT_COLUMNS = (
     "patient",
@@ -75,9 +77,14 @@ def resources_in(place: File) -> Iterator[Resource]:
         raise TreatwiseError("has no .json or .ndjson files.", "Check `source`.", place)
     for file in files:
         with opened(file) as stream:
-            by_line = kind_of(file) != ".json" or _is_whole_object(stream.readline())
+            by_line = kind_of(file) != ".json" or _is_whole_object(stream.readline(LARGEST))
             stream.seek(0)
-            for number, line in enumerate(stream if by_line else [stream.read()], 1):
+            read = partial(stream.readline if by_line else stream.read, LARGEST)
+            for number, line in enumerate(iter(read, b""), 1):
+                if len(line) == LARGEST:
+                    raise TreatwiseError(
+                        "has a resource or Bundle over 256 MB.", "Export it as NDJSON.", file
+                    )
                 try:
                     yield json.loads(line.strip() or "null") if by_line else json.loads(line)
                 except (ValueError, RecursionError) as error:
