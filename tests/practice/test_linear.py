@@ -1,0 +1,19 @@
+import numpy as np
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+
+from tests.practice.tables import choices
+from treatwise.practice.linear import _PENALTY, fit_linear
+
+
+def test_it_is_scikit_learns_logistic_regression_on_the_counted_rows():
+    inputs, decisions, _ = choices(1500, seed=0)
+    counted = np.random.default_rng(0).random(decisions.chosen.shape) < 0.7
+    linear = fit_linear(inputs.values, decisions.chosen, counted)
+    features = linear.ramps.encode(inputs.values)
+    for label, rows in enumerate(counted.T):
+        peer = LogisticRegression(C=1 / _PENALTY, tol=1e-8, max_iter=1000).fit(
+            features[rows], decisions.chosen[rows, label]
+        )
+        ours = expit(linear.logits(inputs.values)[:, label])
+        np.testing.assert_allclose(ours, peer.predict_proba(features)[:, 1], atol=0.01)
