@@ -89,7 +89,7 @@ def _advise(
             wording.closed_advice(objective, time, seen.visit, belief, flags, why)
             for time, belief, flags in patients
         )
-    propensity, free = usual.choose(seen), seen.count.any(axis=1) & (not following)
+    propensity, free = usual.choose(seen), seen.ever_scored & (not following)
     appraisal = (
         paper_appraise(paper, seen, propensity, free)
         if paper

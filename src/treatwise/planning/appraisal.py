@@ -9,13 +9,13 @@ from typing import Annotated
 import numpy as np
 
 from treatwise.arrays import Array
-from treatwise.planning.choice import Choice, make_choice
+from treatwise.planning.choice import Choice, Valuation, make_choice
 from treatwise.planning.courses import Courses, one_hot
 from treatwise.planning.dynamics import Track
 from treatwise.planning.filtering import SEVERITY, TRAIT, carry_covariance
 from treatwise.planning.forecasts import Z_90
 from treatwise.planning.grid import LEVELS, Grid, Stage
-from treatwise.planning.valuation import Situation, Valuation, barred, situate
+from treatwise.planning.valuation import Situation, barred, situate
 
 _PATHS = 48
 _DRAWS = 1000
@@ -32,7 +32,7 @@ class Band:
 
 @dataclass(frozen=True)
 class Appraisal:
-    """`valuation` is by the plan's own objective. A switch's action is -1 where no worth changes the choice."""
+    """`valuation` is by the plan's own objective. A switch's action is -1 where there is no switch."""
 
     choice: Choice
     valuation: Valuation
@@ -75,7 +75,7 @@ def appraise(grid: Grid, seen: Courses, track: Track, propensity: Array, free: A
 
     def choose(valued: Valuation, rungs: int = 1) -> Choice:
         each = (part.repeat(rungs, axis=0) for part in (bars, propensity, free))
-        return make_choice(grid.objective, grid.experience, valued.value, valued.doubt, *each)
+        return make_choice(grid.objective, grid.experience, valued, *each)
 
     def action_at(worth: Annotated[Array, "patient side rung"]) -> Array:
         flat = worth.reshape(len(worth), -1)
@@ -90,7 +90,7 @@ def appraise(grid: Grid, seen: Courses, track: Track, propensity: Array, free: A
 
 
 def _switches(action_at: Callable[[Array], Array], action: Array, worth: float) -> tuple[Array, Array]:
-    """Replan at worths up to 81 times lower and higher, and then finely within the first step that differs."""
+    """Replan at worths up to 81 times lower and higher, then finely within the first step that differs."""
 
     def first_change(worths: Array) -> tuple[Array, Array]:
         actions = action_at(worths)

@@ -15,7 +15,12 @@ from treatwise.planning.policies import best_of
 from treatwise.planning.rules import permitted
 
 LEAST_PATIENTS = 20
-"""The records speak for an action only if this many patients had it, and would have if all were like this one."""
+"""To be supported, an action was given to this many patients, and would be if all were like this one."""
+
+_MARGIN = 0.02
+"""The share of a reliable change that is too small to matter: the margin of non-inferiority."""
+
+_LEAST_Z = 0.5
 
 
 class Bar(IntEnum):
@@ -27,6 +32,24 @@ class Bar(IntEnum):
     NOT_WELL = 3
     UNSUPPORTED = 4
     INTAKE = 5
+
+
+@dataclass(frozen=True)
+class Valuation:
+    """Each action's value from this visit on, and the covariance of its errors that comes from fitting.
+
+    `stake` is the value of a point of improvement that lasts for the rest of the course.
+    """
+
+    value: Annotated[Array, "patient action"]
+    doubt: Annotated[Array, "patient action action"]
+    stake: Annotated[Array, "patient"]
+
+    def lead_over(self, other: Annotated[Array, "patient"]) -> tuple[Array, Array]:
+        """By how much each action's value exceeds the `other` action's, and the standard error of that."""
+        patients, own = np.arange(len(other)), np.einsum("paa->pa", self.doubt)
+        variance = own - 2 * self.doubt[patients, other] + own[patients, other][:, None]
+        return self.value - self.value[patients, other][:, None], np.sqrt(np.maximum(variance, 0))
 
 
 @dataclass(frozen=True)
@@ -47,27 +70,20 @@ def barred_by_rules(objective: Objective, seen: Courses, score: Array) -> Annota
     return np.broadcast_to(bars, (len(seen), len(seen.actions)))
 
 
-def lead_over(value: Array, doubt: Array, other: Annotated[Array, "patient"]) -> tuple[Array, Array]:
-    """By how much each action's value exceeds the `other` action's, and the standard error of that."""
-    patients = np.arange(len(value))
-    variance = (
-        np.einsum("paa->pa", doubt) - 2 * doubt[patients, other] + doubt[patients, other, other][:, None]
-    )
-    return value - value[patients, other][:, None], np.sqrt(np.maximum(variance, 0))
-
-
 def make_choice(
     objective: Objective,
     experience: Experience,
-    value: Annotated[Array, "patient action"],
-    doubt: Annotated[Array, "patient action action"],
+    valuation: Valuation,
     bars: Annotated[Array, "patient action"],
     propensity: Annotated[Array, "patient action"],
     free: Annotated[Array, "patient"],
 ) -> Choice:
-    """Only a patient who is `free` may leave usual care. A move to cheaper care is allowed half the doubt:
-    clinicians give more to those who seem worse in ways that the records miss, which flatters giving less."""
-    plan = objective.plan
+    """A `free` patient leaves usual care for an action that is likely better, and confidently no worse.
+
+    A move to cheaper care is allowed half the doubt: clinicians give more to those who seem worse in ways
+    that the records miss, which flatters giving less.
+    """
+    plan, value = objective.plan, valuation.value
     stated = np.isfinite(objective.stated)
     # Among actions that usual care never takes, going on with care comes before ending it.
     usual = best_of(propensity - 1e-9 * stated, bars == Bar.NONE)
@@ -77,9 +93,11 @@ def make_choice(
     )
     bars = np.where((bars == Bar.NONE) & ~supported, Bar.UNSUPPORTED, bars)
 
-    lead, error = lead_over(value, doubt, usual)
+    lead, error = valuation.lead_over(usual)
     dearer, cheaper = (NormalDist().inv_cdf(1 - (1 - plan.confidence) / share) for share in (1, 2))
     needed = np.where(objective.costs < objective.costs[usual][:, None], cheaper, dearer)
-    shown = (bars == Bar.NONE) & (lead > needed * error + 1e-9 * plan.worth) & free[:, None]
+    margin = _MARGIN * objective.outcome.reliable * valuation.stake[:, None]
+    shown = lead > np.maximum(needed * error - margin, _LEAST_Z * error) + 1e-9 * plan.worth
+    shown &= (bars == Bar.NONE) & free[:, None]
     action = np.where(shown.any(axis=1), best_of(value, shown), usual)
     return Choice(action, usual, best_of(value, bars == Bar.NONE), bars)

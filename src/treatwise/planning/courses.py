@@ -83,6 +83,10 @@ class Courses:
         return earlier(self.action, NO_ACTION)
 
     @property
+    def ever_scored(self) -> Annotated[Array, "patient"]:
+        return np.asarray(self.count.any(axis=1))
+
+    @property
     def first_score(self) -> Annotated[Array, "patient"]:
         return self.score[np.arange(len(self)), (self.count > 0).argmax(axis=1)]
 

@@ -78,6 +78,7 @@ class Dynamics:
     log_odds: float
     dropouts: int
     adherence: Adherence | None
+    unevenness: Annotated[Array, "2 band"]
 
     def track(self, courses: Courses) -> Track:
         patients, actions = np.arange(len(courses)), len(courses.actions)
@@ -114,6 +115,10 @@ class Dynamics:
             np.sqrt(gains.before.T),
         )
         return Track(beliefs, gains, terms, personal, shapes, change, own, adherence)
+
+    def surprise_variance(self, track: Track) -> Annotated[Array, "visit patient"]:
+        """The variance of each score about its forecast, which is often less near the ends of the scale."""
+        return np.asarray(track.gains.surprise * np.interp(track.beliefs.expected.T, *self.unevenness))
 
     def _adherence(self, terms: Array, courses: Courses) -> tuple[Array, Array]:
         """Beyond each action's mean: what was taken at each visit, and what is expected at the last."""

@@ -27,10 +27,11 @@ from treatwise.planning.surface import (
     Columns,
     Surface,
     change_columns,
+    course_columns,
     learn_shapes,
     leaving_columns,
 )
-from treatwise.planning.variances import first_guess, fit_noise, forecast_errors
+from treatwise.planning.variances import first_guess, fit_noise, forecast_errors, learn_unevenness
 
 EXPLORED_VISITS = 200_000
 _LEAVING_VISITS = 500_000
@@ -77,6 +78,13 @@ def fit_dynamics(objective: Objective, courses: Courses) -> Dynamics:
         log_odds=0,
         dropouts=0,
         adherence=adherence,
+        unevenness=np.ones((2, 1)),
+    )
+    # A regression on severity would mistake the error of measurement for a pull towards the mean, and the
+    # variances would then bend to suit it. So they are first fitted about the mean course alone.
+    dynamics = _regress(dynamics, course_columns(), some)
+    dynamics = replace(
+        dynamics, noise=fit_noise(dynamics, objective.outcome, some, dynamics.track(some), False)
     )
     for last in (False, True):
         dynamics = _regress(dynamics, columns(dynamics), some)
@@ -86,6 +94,7 @@ def fit_dynamics(objective: Objective, courses: Courses) -> Dynamics:
         )
         if not last:
             dynamics = _regress(dynamics, columns(dynamics), some)
+        dynamics = replace(dynamics, unevenness=learn_unevenness(some, dynamics.track(some)))
         dynamics = _search(dynamics, some, treatments, [0, *varying, *range(given, len(dynamics.terms))])
     # The passing shapes come last, so that they cannot stand in for the error of measurement.
     dynamics = _regress(dynamics, columns(dynamics, passing=True), some)
@@ -116,9 +125,10 @@ def change_evidence(dynamics: Dynamics, columns: Columns, courses: Courses, coun
         errors = forecast_errors(
             dynamics, dynamics.noise, track.gains, some, track.beliefs.mean.T, 0 * track.change
         )
+        variance = dynamics.surprise_variance(track)
         for visit, traces in _traces(dynamics, columns, some, track):
             scored = np.flatnonzero(counted[batch, visit])
-            root = track.gains.surprise[visit, scored] ** -0.5
+            root = variance[visit, scored] ** -0.5
             rows = traces[:, scored] * root.astype(np.float32)
             evidence += Evidence(rows @ rows.T, rows @ (errors[visit, scored] * root).astype(np.float32))
     return evidence
@@ -143,9 +153,10 @@ def _search(dynamics: Dynamics, courses: Courses, treatments: Array, known: list
     track, effects = dynamics.track(courses), np.append(SHARED, treatments)
     columns = Columns(effects, 0 * effects, 0 * effects + CONSTANT, 0 * effects)
     surprises = np.nan_to_num(courses.score - track.beliefs.expected).T
+    variance = dynamics.surprise_variance(track)
     error, weight = np.zeros((2, len(effects), len(courses)))
     for visit, traces in _traces(dynamics, columns, courses, track):
-        weighted = traces * (courses.count[:, visit] > 0) / track.gains.surprise[visit]
+        weighted = traces * (courses.count[:, visit] > 0) / variance[visit]
         error += weighted * surprises[visit]
         weight += weighted * traces
     facts = dynamics.terms.facts(courses)

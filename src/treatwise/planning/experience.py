@@ -16,7 +16,7 @@ class Experience:
     """`spread` is how far a visit's score typically moves a belief, and `sd` the doubt that it leaves.
 
     `foresight` gives the passing shapes that go with the lasting ones. `given` counts the patients who had
-    each action. `whole` says that scores are whole numbers, and `span` is the part of the scale that they use.
+    each action. `whole` says that scores are whole numbers; `span` is the part of the scale in use.
     """
 
     patients: int

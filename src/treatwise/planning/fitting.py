@@ -73,7 +73,7 @@ def _require_outcomes(courses: Courses) -> None:
     followed = (courses.count > 0) & (courses.previous >= 0)
     if followed.any(axis=1).sum() < SMALLEST_GROUP:
         raise TreatwiseError(
-            f"Fewer than {SMALLEST_GROUP} patients have a score at a visit after a treatment, too few to plan from.",
+            f"Fewer than {SMALLEST_GROUP} patients are scored after a treatment: too few to plan from.",
             "Check `every` and `visits` under [plan], and what `treatwise check` says was set aside.",
         )
 
@@ -82,7 +82,7 @@ def _doubts(objective: Objective, dynamics: Dynamics, experience: Experience) ->
     plan = objective.plan
     for name, given, stated in zip(plan.actions, experience.given, objective.stated, strict=True):
         if given < LEAST_PATIENTS and np.isnan(stated):
-            message = f"Fewer than {LEAST_PATIENTS} patients had '{name}', so the plan never prefers it to usual care."
+            message = f"Fewer than {LEAST_PATIENTS} patients had '{name}', too few to advise a change to it."
             yield Finding("rare_action", message)
     if plan.stop is not None:
         message = (

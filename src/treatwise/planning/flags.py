@@ -30,11 +30,11 @@ def _checks(grid: Grid, seen: Courses, track: Track) -> Iterator[tuple[Array, Fi
     since_intake = objective.improvement(latest[:, -1], seen.first_score) <= -reliable
     since_last = carried(objective.improvement(latest, earlier(latest, np.nan)), scored)[:, -1] <= -reliable
     for applies, than in ((since_intake, "at intake"), (since_last & ~since_intake, "the one before")):
-        message = f"The latest score is reliably worse than {than}, by {reliable:g} points or more. Review the patient."
+        message = f"The latest score is reliably worse than {than}, by {reliable:g} or more. Review it."
         yield applies, Finding("reliable_worsening", message)
 
     surprise = np.nan_to_num(objective.improvement(seen.score, track.beliefs.expected)) / np.sqrt(
-        track.gains.surprise.T
+        grid.dynamics.surprise_variance(track).T
     )
     overall = surprise[:, 1:].sum(axis=1) / np.sqrt(np.maximum(scored[:, 1:].sum(axis=1), 1))
     newest = carried(surprise, scored, 0)[:, -1]
@@ -47,11 +47,11 @@ def _checks(grid: Grid, seen: Courses, track: Track) -> Iterator[tuple[Array, Fi
 
     gap = seen.visit - last_marked(scored)[:, -1]
     yield (
-        ~scored.any(axis=1),
+        ~seen.ever_scored,
         Finding("no_score", "No score is recorded. Take one before relying on the plan."),
     )
     stale = f"There has been no score for {_LONG_GAP} visits or more. Take one before relying on the plan."
-    yield scored.any(axis=1) & (gap >= _LONG_GAP), Finding("stale_score", stale)
+    yield seen.ever_scored & (gap >= _LONG_GAP), Finding("stale_score", stale)
     unknown = "An earlier treatment is not one of the plan's actions, or two were recorded at once."
     yield (seen.decided & (seen.action == NO_ACTION)).any(axis=1), Finding("unknown_treatment", unknown)
     for name, applies in grid.dynamics.terms.encoding.unfamiliar(seen.features).items():

@@ -20,7 +20,7 @@ _MOST_BANDS = 10
 
 @dataclass(frozen=True, eq=False)
 class Forecasts:
-    """A row for each score after intake. `patient` is a place in the records, and `time` is on their clock."""
+    """A row for each score after intake. `patient` is a place in the records; `time` is on their clock."""
 
     patient: Annotated[Array, "score"]
     time: Annotated[Array, "score"]

@@ -39,7 +39,7 @@ class Grid:
         nodes, weights = np.polynomial.hermite_e.hermegauss(9)
         below, above = self.locate(self.levels[:, None] + self.experience.spread[:, None, None] * nodes)
         blur = np.zeros((len(below), LEVELS, LEVELS))
-        visit, level, _ = np.indices(below.shape, sparse=True)
+        visit, level = np.arange(len(below))[:, None, None], np.arange(LEVELS)[:, None]
         for side, share in ((below, 1 - above), (below + 1, above)):
             np.add.at(blur, (visit, side, level), share * weights / weights.sum())
         return blur
@@ -88,8 +88,8 @@ class Grid:
 class Outlook:
     """Each patient's own problem. The patient's axis is last but one; an axis of length one is shared.
 
-    `next_severity` and `leaving` follow the present decision. Later, severity changes by `drift`, plus `carry`
-    from the previous action, and the log-odds of dropping out are `odds`: each as coefficients of the shapes.
+    `next_severity` and `leaving` follow the present decision. Later, severity changes by `drift` and the
+    log-odds of dropping out are `odds`, as coefficients of the shapes; the previous action adds `carry`.
     """
 
     worth: Annotated[Array, "patient 1"]
@@ -113,7 +113,7 @@ class Outlook:
 
 @dataclass(frozen=True)
 class Options:
-    """Each action's net benefit, and its slopes in the change of severity and the log-odds of dropping out."""
+    """Each action's net benefit, its slope in the change of severity, and what a drop-out would lose."""
 
     value: Annotated[Array, "action patient level"]
     by_change: Annotated[Array, "action patient level"]

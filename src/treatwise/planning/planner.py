@@ -41,9 +41,9 @@ _NOTHING_NEW = Finding(
 class Planner:
     """A policy, and everything that it rests on. It holds no patient's rows.
 
-    `lessons` are the weights that updates have put on the fitted `dynamics`. With a `paper` model, that is what
-    forecasts and chooses. `learned` has a digest of each batch of courses learned from and, for dated records,
-    `through` is the time of their latest score.
+    `lessons` are the weights that updates have put on the fitted `dynamics`. A `paper` model, if any,
+    forecasts and chooses. `learned` has a digest of each batch of courses learned from and, for dated
+    records, `through` is the time of their latest score.
     """
 
     objective: Objective
@@ -59,7 +59,7 @@ class Planner:
 
     def __repr__(self) -> str:
         plan = self.objective.plan
-        return f"Planner({plan.model}, {len(plan.actions)} actions, {plan.visits} visits, {self.experience.patients:,} patients)"
+        return f"Planner({plan.model}, {len(plan.actions)} actions, {plan.visits} visits)"
 
     @cached_property
     def grid(self) -> Grid:
@@ -81,16 +81,9 @@ class Planner:
             some = seen.take(batch)
             track = grid.dynamics.track(some)
             valuation, bars = situate(grid, some, track).value(), barred(grid, some, track)
-            free = some.count.any(axis=1)
             parts.append(
                 make_choice(
-                    self.objective,
-                    self.experience,
-                    valuation.value,
-                    valuation.doubt,
-                    bars,
-                    propensity[batch],
-                    free,
+                    self.objective, self.experience, valuation, bars, propensity[batch], some.ever_scored
                 )
             )
         return Choice(*_joined(parts))
@@ -202,9 +195,10 @@ class Planner:
 
     def check_storable(self) -> None:
         if self.paper and self.paper.personal and isinstance(self.paper.personal.classifier, Foreign):
+            name = type(self.paper.personal.classifier.estimator).__name__
             raise TreatwiseError(
-                f"A plan with the classifier {type(self.paper.personal.classifier.estimator).__name__} cannot be "
-                "saved: that would take pickle, and it may hold patients' rows.",
+                f"A plan with the classifier {name} cannot be saved: that would take pickle, and it may hold "
+                "patients' rows.",
                 'Use it in `simulate` or the library, or set `classifier = "logistic"` under [plan.paper].',
             )
 

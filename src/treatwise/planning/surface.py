@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -12,10 +12,10 @@ from treatwise.planning.shrinkage import Family
 
 # The lasting shapes depend on severity and visit alone, so a plan can foresee them.
 CONSTANT, LEVEL, FIRST, TIME = range(4)
-_BENDS = range(4, 9)
+_BENDS, _PACE, _FIRST_LEVEL = range(4, 9), range(9, 12), 12
 LASTING = 20
 # The passing shapes describe the latest scores. After them come adherence and the previous action.
-PASSING = 18
+_SURPRISE, PASSING = LASTING, 18
 ADHERENCE = LASTING + PASSING
 PREVIOUS = ADHERENCE + 1
 
@@ -59,7 +59,7 @@ class Shapes:
 def learn_shapes(scores: Annotated[Array, "score"], visits: int) -> Shapes:
     centre, scale = float(scores.mean()), float(scores.std()) or 1.0
     low, high = (np.quantile(scores, [0.01, 0.99]) - centre) / scale
-    return Shapes(centre, scale, low + (high - low) * np.array([0.07, 0.25, 0.45, 0.65, 0.85]), visits)
+    return Shapes(centre, scale, low + (high - low) * np.linspace(0.1, 0.9, 5), visits)
 
 
 def all_shapes(lasting: Array, passing: Array, adherence: Array, previous: Array, actions: int) -> Array:
@@ -91,20 +91,33 @@ class Columns:
         return np.asarray((self.action == action) & (self.term == 0) & (self.shape == shape))
 
 
-def _columns(*blocks: tuple[object, object, object, Family]) -> Columns:
-    grids = [np.reshape(np.meshgrid(*block, indexing="ij"), (4, -1)) for block in blocks]  # type: ignore[arg-type]
+_Block = tuple[Any, Any, Any, Family]
+"""Every combination of some actions, terms and shapes."""
+
+
+def _columns(*blocks: _Block) -> Columns:
+    grids = [np.reshape(np.meshgrid(*block, indexing="ij"), (4, -1)) for block in blocks]
     return Columns(*np.hstack(grids).astype(int))
+
+
+def course_columns() -> Columns:
+    """The mean change at each visit, and no more."""
+    return _columns((SHARED, 0, [CONSTANT, FIRST, TIME, *_PACE], Family.BASELINE))
 
 
 def change_columns(
     treatments: Array, plain: range, varying: range, found: range, passing: bool, adherence: bool
 ) -> Columns:
-    """How severity changes. The `plain` terms shape the course, and the `varying` and `found` ones effects."""
-    blocks: list[tuple[object, object, object, Family]] = [
+    """How severity changes. The `plain` terms shape the course; the `varying` and `found` ones, effects too.
+
+    Whatever an action's effect may vary by is also shared by all, so that who gets it is not taken for it.
+    """
+    blocks: list[_Block] = [
         (SHARED, 0, [CONSTANT, LEVEL], Family.BASELINE),
         (SHARED, 0, range(FIRST, ADHERENCE if passing else LASTING), Family.COURSE),
         (SHARED, [*plain, *found], CONSTANT, Family.COURSE),
-        (SHARED, [*varying, *found], [LEVEL, FIRST], Family.DETAIL),
+        (SHARED, [*varying, *found], [LEVEL, FIRST, TIME, _FIRST_LEVEL, *_BENDS[1:4]], Family.DETAIL),
+        (SHARED, varying if passing else [], _SURPRISE, Family.DETAIL),
         (SHARED, 0, PREVIOUS + treatments, Family.DETAIL),
         ([-1, *treatments], 0, CONSTANT, Family.EFFECT),
         (treatments, 0, [LEVEL, TIME], Family.MODIFIER),
@@ -126,7 +139,7 @@ def leaving_columns(treatments: Array, plain: range, varying: range) -> Columns:
     """The log-odds of dropping out."""
     return _columns(
         (SHARED, 0, CONSTANT, Family.BASELINE),
-        (SHARED, 0, range(LEVEL, _BENDS.stop + 3), Family.COURSE),
+        (SHARED, 0, range(LEVEL, _PACE.stop), Family.COURSE),
         (SHARED, plain, CONSTANT, Family.COURSE),
         ([-1, *treatments], 0, CONSTANT, Family.EFFECT),
         (treatments, 0, LEVEL, Family.MODIFIER),
@@ -155,7 +168,7 @@ class Surface:
         return np.asarray(terms[:, : self._table.shape[1]] @ self._table)
 
     def doubt(self, terms: Array, shapes: Array) -> Annotated[Array, "patient action action"]:
-        """The covariance of predictions, from `terms` [patient, term] and `shapes` [action, shape, patient]."""
+        """Predictions' covariance, from `terms` [patient, term] and `shapes` [action, shape, patient]."""
         columns, terms = self.columns, np.ascontiguousarray(terms.T)
         rows = []
         for action in range(self.actions):

@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 
 from treatwise.arrays import Array
-from treatwise.planning.choice import LEAST_PATIENTS, Bar, barred_by_rules
+from treatwise.planning.choice import LEAST_PATIENTS, Bar, Valuation, barred_by_rules
 from treatwise.planning.courses import Courses
 from treatwise.planning.dynamics import Track, logistic
 from treatwise.planning.grid import Grid, GridProblem, Outlook, Stage
@@ -19,16 +19,8 @@ _NEGLIGIBLE = 0.005
 
 
 @dataclass(frozen=True)
-class Valuation:
-    """Net benefit from this visit on, and the covariance of its errors that comes from fitting."""
-
-    value: Annotated[Array, "patient action"]
-    doubt: Annotated[Array, "patient action action"]
-
-
-@dataclass(frozen=True)
 class Situation:
-    """Patients at one visit. The doubts are covariances between actions, of the change and of the log-odds."""
+    """Patients at one visit. The doubts are covariances between actions, of change and of log-odds."""
 
     grid: Grid
     visit: int
@@ -57,7 +49,8 @@ class Situation:
             for slope, each in ((by_change, self.change_doubt), (by_odds, self.odds_doubt))
         )
         now = objective.discounts[self.visit]
-        return Valuation(options.value[:, :, 0].T / now, np.asarray(doubt) / now**2)
+        stake = self.outlook.worth[:, 0] * self.grid.counted_after[self.visit]
+        return Valuation(options.value[:, :, 0].T / now, np.asarray(doubt) / now**2, stake / now)
 
 
 def is_well(grid: Grid, seen: Courses, track: Track) -> Annotated[Array, "patient"]:

@@ -1,6 +1,6 @@
 """Telling the error of measurement from real change: the filter's variances, by maximum likelihood."""
 
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from typing import Annotated
 
 import numpy as np
@@ -9,10 +9,12 @@ from treatwise.arrays import Array
 from treatwise.planning.courses import Courses
 from treatwise.planning.dynamics import Dynamics, Track
 from treatwise.planning.filtering import SEVERITY, Gains, Noise, find_gains, own_drift, step
+from treatwise.planning.surface import LASTING
 from treatwise.study.plan import Outcome
 
 _MOST_VISITS = 60_000
 _STEPS = 5
+_LEAST_UNEVEN = 0.5
 _SHOWN_BY = 9.0
 """Patients' own responses are modelled only if they raise twice the log-likelihood by this much."""
 
@@ -28,13 +30,13 @@ def first_guess(outcome: Outcome, courses: Courses) -> Noise:
     total = float(np.nanvar(courses.score)) or 1.0
     error = min(outcome.reliable**2 / (2 * 1.96**2), total / 2)
     intake = max(float(np.nanvar(courses.first_score)) - error, total / 10)
-    return Noise(0.9, intake, error, total / 20, total / 20, total / 1000, 0.0)
+    return Noise(1.0, intake, error, total / 20, total / 20, total / 1000, 0.0)
 
 
 def forecast_errors(
     dynamics: Dynamics, noise: Noise, gains: Gains, courses: Courses, around: Array, change: Array
 ) -> Annotated[Array, "visit patient"]:
-    """The filter's surprises, with the dynamics made linear: `change` is what happens at severity `around`."""
+    """The filter's surprises, with the dynamics made linear: `change` is that at severity `around`."""
     state = np.zeros(gains.gain.shape[1:])
     state[SEVERITY] = dynamics.intake
     errors = np.empty(gains.surprise.shape)
@@ -50,7 +52,10 @@ def fit_noise(dynamics: Dynamics, outcome: Outcome, courses: Courses, track: Tra
     """Fisher scoring, under a weak prior about the first guess. With `responses`, tries those too."""
     some = slice(None, None, -(-courses.score.size // _MOST_VISITS))
     around, change = track.beliefs.mean[some].T.copy(), track.change[:, some].copy()
+    start = replace(dynamics.noise, persistence=_fitted_persistence(dynamics, courses, track))
     courses = courses.take(some)
+    later = courses.in_care.T & (np.arange(courses.visits) > 0)[:, None]
+    apart = later * (around - ((around * later).sum(axis=1) / np.maximum(later.sum(axis=1), 1))[:, None])
     scored = courses.count.T > 0
     units = np.array([1, *[dynamics.shapes.scale**2] * 6])
     guess = np.array(astuple(first_guess(outcome, courses))) / units
@@ -58,7 +63,8 @@ def fit_noise(dynamics: Dynamics, outcome: Outcome, courses: Courses, track: Tra
     def run(values: Array) -> tuple[Array, Array, float]:
         noise = Noise(*(values * units).tolist())
         gains = find_gains(noise, courses)
-        errors = forecast_errors(dynamics, noise, gains, courses, around, change)[scored]
+        tilted = change + (noise.persistence - start.persistence) * apart
+        errors = forecast_errors(dynamics, noise, gains, courses, around, tilted)[scored]
         variances = gains.surprise[scored]
         misfit = (np.log(variances) + errors**2 / variances).sum() + (
             ((values - guess) / _PRIOR_SD) ** 2
@@ -85,12 +91,23 @@ def fit_noise(dynamics: Dynamics, outcome: Outcome, courses: Courses, track: Tra
                 break
         return values, misfit
 
-    values, misfit = improve(np.array(astuple(dynamics.noise)) / units, len(units) - 1, _STEPS)
+    values, misfit = improve(np.array(astuple(start)) / units, len(units) - 1, _STEPS)
     if responses:
         richer, richer_misfit = improve(values, len(units), 1)
         if misfit - richer_misfit > _SHOWN_BY:
             values = richer
     return Noise(*(values * units).tolist())
+
+
+def _fitted_persistence(dynamics: Dynamics, courses: Courses, track: Track) -> float:
+    """The mean slope of the next severity in the present one, after the first visit."""
+    patient, visit = np.nonzero((courses.action >= 0) & (np.arange(courses.visits) > 0))
+    if not len(patient):
+        return 1.0
+    mean, reach = track.beliefs.mean[patient, visit], dynamics.shapes.scale / 4
+    rise = dynamics.shapes.lasting(mean + reach, visit) - dynamics.shapes.lasting(mean - reach, visit)
+    slopes = np.einsum("ps,sp->p", track.personal[courses.action[patient, visit], patient, :LASTING], rise)
+    return float(np.clip(1 + slopes.mean() / (2 * reach), _LOWEST[0], _HIGHEST[0]))
 
 
 def _bounded_move(slope: Array, curve: Array, values: Array) -> Array:
@@ -101,3 +118,13 @@ def _bounded_move(slope: Array, curve: Array, values: Array) -> Array:
         wanted = move[place] + (slope[place] - curve[place] @ move[:free]) / curve[place, place]
         move[place] = min(max(wanted, _LOWEST[place] - values[place]), _HIGHEST[place] - values[place])
     return move
+
+
+def learn_unevenness(courses: Courses, track: Track) -> Annotated[Array, "2 band"]:
+    """In bands of the forecast: its mean, and the surprises' variance over that which the filter expects."""
+    scored = (courses.count > 0) & (np.arange(courses.visits) > 0)
+    expected = track.beliefs.expected[scored]
+    squared = (courses.score[scored] - expected) ** 2 / track.gains.surprise.T[scored]
+    bands = np.array_split(np.argsort(expected, kind="stable"), np.clip(len(expected) // 300, 1, 10))
+    ratios = [(squared[band].sum() + 10) / (len(band) + 10) for band in bands]
+    return np.array([[expected[band].mean() for band in bands], np.maximum(ratios, _LEAST_UNEVEN)])

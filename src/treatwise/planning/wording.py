@@ -9,7 +9,7 @@ from treatwise.arrays import Array
 from treatwise.findings import Finding
 from treatwise.planning.advice import Advice, Basis, Belief, Option, Point, Switch
 from treatwise.planning.appraisal import Appraisal, Band, chance_best
-from treatwise.planning.choice import Bar, lead_over
+from treatwise.planning.choice import Bar
 from treatwise.planning.courses import one_hot
 from treatwise.planning.objective import Objective
 
@@ -24,7 +24,7 @@ _BARS = {
     Bar.INTAKE: "Care is not ended at intake.",
 }
 _ADVISED: dict[Basis, str] = {
-    "plan": "Shown to give more net benefit than usual care.",
+    "plan": "Expected to give more net benefit than usual care.",
     "agreement": "The usual choice, and the plan's best.",
     "usual care": "The usual choice, which the plan follows here.",
     "paper": "The best by the paper's objective.",
@@ -54,7 +54,8 @@ ENDED = Finding("care_ended", "Care has been ended. To plan again, record a new 
 def beliefs_of(band: Band, chance_well: Array | None, score: Array) -> list[Belief]:
     columns = [each.round(2).tolist() for each in (band.mean, band.low, band.high)]
     well = [None] * len(score) if chance_well is None else chance_well.round(3).tolist()
-    return list(map(Belief, *columns, well, np.where(np.isnan(score), None, score).tolist()))  # type: ignore[call-overload]
+    scores = [None if np.isnan(each) else each for each in score.tolist()]
+    return [Belief(*each) for each in zip(*columns, well, scores, strict=True)]
 
 
 def closed_advice(
@@ -74,7 +75,7 @@ class Wording:
         self.names, self.paper = objective.actions, objective.plan.model == "paper"
         choice, valuation, course = appraisal.choice, appraisal.valuation, appraisal.course
         allowed = choice.bars == Bar.NONE
-        lead, error = lead_over(valuation.value, valuation.doubt, choice.action)
+        lead, error = valuation.lead_over(choice.action)
         trifle = 0 if self.paper else _TRIFLE * objective.charges.max()
         close = np.abs(lead) <= np.maximum(NormalDist().inv_cdf(objective.plan.confidence) * error, trifle)
         self.tied = allowed & close & ~one_hot(choice.action, len(self.names))
@@ -141,7 +142,7 @@ class Wording:
             reason = (
                 "Expected to do less well."
                 if lead < 0
-                else "May do better, but that is not shown well enough to advise it."
+                else "May do better, but the evidence is too weak to advise it."
             )
         if np.isfinite(change := objective.stated[place]):
             reason += f" Rests on the study's assumption that the score then changes by {change:g} a visit."
@@ -180,6 +181,6 @@ class Wording:
         if tied := [f"'{each.action}'" for each in options if each.tied]:
             yield Finding(
                 "near_tie",
-                f"A near tie with {' and '.join(tied)}: the patient's preference can decide.",
+                f"A near tie with {' and '.join(tied)}: the records cannot say which is better.",
                 "note",
             )

@@ -19,7 +19,7 @@ class Outcome(Source):
     range: tuple[float, float]
     better: Literal["lower", "higher"]
     well: float | None = None
-    reliable_change: float | None = Field(None, gt=0)
+    reliable_change: float | None = Field(default=None, gt=0)
 
     @model_validator(mode="after")
     def _check_scale(self) -> Self:
@@ -45,7 +45,7 @@ class Harm(Settings):
     """An adverse event of one visit's treatment. With no `probability`, it is estimated from the records."""
 
     cost: float = Field(ge=0)
-    probability: float | None = Field(None, ge=0, le=1)
+    probability: float | None = Field(default=None, ge=0, le=1)
 
 
 class Action(Settings):
@@ -57,8 +57,8 @@ class Action(Settings):
     action; by default, its own name.
     """
 
-    cost: float | None = Field(None, ge=0)
-    only_if: str | None = Field(None, min_length=1, max_length=2000)
+    cost: float | None = Field(default=None, ge=0)
+    only_if: str | None = Field(default=None, min_length=1, max_length=2000)
     stop: bool = False
     maintenance: bool = False
     change: float | None = None
@@ -82,8 +82,8 @@ class PaperSettings(Settings):
     transitions: Literal["zeroth", "first", "global"] = "global"
     classifier: Literal["logistic", "committee"] | None = None
     objective: Literal["cpuc", "scaled-cpuc", "net-benefit"] = "cpuc"
-    osf: float = Field(0.94, ge=0, le=1)
-    hard_stop_after: int = Field(3, ge=1)
+    osf: float = Field(default=0.94, ge=0, le=1)
+    hard_stop_after: int = Field(default=3, ge=1)
 
     @model_validator(mode="after")
     def _check_states(self) -> Self:
@@ -105,23 +105,23 @@ class Plan(Source):
     adverse_event: str | None = None
 
     visits: int = Field(ge=2, le=MOST_VISITS)
-    every: float = Field(1, gt=0)
+    every: float = Field(default=1, gt=0)
     actions: dict[str, Action] = Field(min_length=1, max_length=MOST_ACTIONS)
 
     worth: float = Field(gt=0)
     currency: str = ""
     price_year: int | None = None
     counted: Literal["throughout", "at_end"] = "throughout"
-    discount: float = Field(0, ge=0, lt=1)
+    discount: float = Field(default=0, ge=0, lt=1)
     after_stop: float = 0
     after_dropout: Literal["intake", "last"] = "intake"
-    dropout_cost: float = Field(0, ge=0)
-    risk_limit: float | None = Field(None, ge=0, le=1)
+    dropout_cost: float = Field(default=0, ge=0)
+    risk_limit: float | None = Field(default=None, ge=0, le=1)
 
-    confidence: float = Field(0.9, ge=0.5, lt=1)
-    support: float = Field(0.01, ge=0, lt=1)
-    probably_well: float = Field(0.75, ge=0.5, lt=1)
-    look_ahead: int | None = Field(None, ge=1)
+    confidence: float = Field(default=0.9, ge=0.5, lt=1)
+    support: float = Field(default=0.01, ge=0, lt=1)
+    probably_well: float = Field(default=0.75, ge=0.5, lt=1)
+    look_ahead: int | None = Field(default=None, ge=1)
     receding: bool = True
 
     model: Literal["default", "paper"] = "default"

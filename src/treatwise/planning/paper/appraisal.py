@@ -7,12 +7,11 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.planning.appraisal import Appraisal, Band
-from treatwise.planning.choice import Bar, Choice
+from treatwise.planning.choice import Bar, Choice, Valuation
 from treatwise.planning.courses import Courses
 from treatwise.planning.forecasts import COVERAGE
 from treatwise.planning.paper.policies import PaperPolicy, View, view_of
 from treatwise.planning.policies import best_of, normalised
-from treatwise.planning.valuation import Valuation
 
 _RESAMPLES = 24
 
@@ -29,7 +28,7 @@ def paper_band(policy: PaperPolicy, belief: Annotated[Array, "patient ... state"
 
 
 def paper_appraise(policy: PaperPolicy, seen: Courses, propensity: Array, free: Array) -> Appraisal:
-    """The plan holds no course of its own, so course, cost and net benefit are those of keeping to an action."""
+    """Each option's course, cost and net benefit are those of keeping to that action."""
     objective, view = policy.objective, view_of(policy.model, policy.objective, seen)
     value, allowed = policy.values(seen, view), view.bars == Bar.NONE
     usual, best = best_of(propensity, allowed), best_of(value, allowed)
@@ -50,7 +49,7 @@ def paper_appraise(policy: PaperPolicy, seen: Courses, propensity: Array, free: 
     worth = objective.plan.worth * objective.weights[later] / objective.discounts[seen.visit]
     return Appraisal(
         Choice(np.where(free, best, usual), usual, best, view.bars),
-        Valuation(value, _doubt(policy, seen, view)),
+        Valuation(value, _doubt(policy, seen, view), np.zeros(len(seen))),
         objective.improvement(course.mean, start) @ worth - visits * objective.charges,
         np.broadcast_to(visits * objective.costs, value.shape),
         course,

@@ -29,7 +29,7 @@ class PaperModel:
     """A state is a class of change since intake or, if `paired`, that and the class of the latest step.
 
     `deltas` is the mean improvement of each state. `effect` and `effect_sd` describe the next step from each
-    class, and `raw_effect` from any. Transitions are `counted`, or come from a `personal` classifier; either is
+    class, and `raw_effect` from any. Transitions are `counted` from so many `steps`, or `personal`; either is
     multiplied by weights, about `observed` over `foreseen` in the courses that updates have brought.
     """
 

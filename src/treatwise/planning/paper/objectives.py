@@ -83,7 +83,7 @@ def paper_problem(
         nodes = [_spending(len(treatments), step)[1] for step in range(steps)]
     for step in range(steps):
         # Care ends by itself where no treatment is allowed.
-        may_end = ~standing.allowed[:, step, treatments].any(axis=1) & (step > 0)
+        may_end = np.asarray(~standing.allowed[:, step, treatments].any(axis=1) & (step > 0))
         may_end |= False if stop is None else standing.allowed[:, step, stop]
         endings[step] = np.where(may_end[:, None, None], endings[step], BARRED)
     return ExactProblem(transitions, rewards, endings, missing, nodes)

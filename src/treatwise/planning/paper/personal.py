@@ -1,4 +1,4 @@
-"""Personal transitions: a classifier of the next state, asked about every state and action for one patient."""
+"""Personal transitions: a classifier of the next state, asked about each patient's states and actions."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Protocol
@@ -47,7 +47,7 @@ class Foreign:
         chances = np.asarray(self.estimator.predict_proba(inputs), dtype=float)
         if not ((chances >= 0).all() and np.allclose(chances.sum(axis=1), 1, rtol=0, atol=1e-4)):
             raise TreatwiseError(
-                f"{type(self.estimator).__name__} gave chances that are missing, negative or do not sum to 1.",
+                f"{type(self.estimator).__name__} gave chances that are NaN, negative or do not sum to 1.",
                 "Check its `predict_proba`.",
             )
         return np.asarray(chances / chances.sum(axis=1, keepdims=True))

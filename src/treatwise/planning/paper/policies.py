@@ -1,4 +1,4 @@
-"""The paper's three physician agents: the MDP, Raw Effect and Hard Stop. All obey `only_if` and the risk limit."""
+"""The paper's physician agents: the MDP, Raw Effect and Hard Stop. All obey `only_if` and the risk limit."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -68,7 +68,7 @@ class PaperPolicy:
 
     def _standing(self, seen: Courses, view: View) -> Standing:
         objective, outcome = self.objective, self.objective.outcome
-        # Later visits are planned as if the score and the previous action, which `only_if` may read, stayed put.
+        # For later visits, `only_if` is read at the present score and previous action.
         visits = seen.visit + np.arange(paper_steps(objective, len(self.model.deltas), seen.visit))
         later = permitted(
             objective.plan, seen.features, view.score[:, None], visits[None], seen.previous[:, -1:]

@@ -15,7 +15,7 @@ _EDGES = (1 / 5, 4 / 5)
 
 @dataclass(frozen=True)
 class States:
-    """Three or five classes, worst first. A change of `inner` is no longer flat; one past `outer` is large."""
+    """Three or five classes, worst first. A change of `inner` is not flat; one past `outer` is large."""
 
     count: int
     inner: float
@@ -38,7 +38,7 @@ class States:
         )
 
     def deltas(self, courses: Courses) -> Annotated[Array, "patient visit"]:
-        """Improvement since the first score, which the paper takes as the truth; NaN where there is no score."""
+        """Improvement since the first score, which the paper takes as the truth; NaN without a score."""
         return np.asarray(self.sign * (courses.score - courses.first_score[:, None]))
 
     def steps(self, courses: Courses) -> Annotated[Array, "patient visit"]:
