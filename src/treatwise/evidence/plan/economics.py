@@ -73,9 +73,10 @@ def frontier(points: Mapping[str, tuple[float, float]]) -> tuple[Strategy, ...]:
         hull.append(policy)
 
     def strategy(policy: str) -> Strategy:
+        if policy not in undominated:
+            return Strategy(policy, *points[policy], "dominated")
         if policy not in hull:
-            status = "extendedly dominated" if policy in undominated else "dominated"
-            return Strategy(policy, *points[policy], status)
+            return Strategy(policy, *points[policy], "extendedly dominated")
         if policy == hull[0]:
             return Strategy(policy, *points[policy], "frontier")
         against = hull[hull.index(policy) - 1]

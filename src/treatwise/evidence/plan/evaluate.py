@@ -24,6 +24,7 @@ from treatwise.model.card import Verdict
 from treatwise.planning.courses import Courses, Ending
 from treatwise.planning.forecasts import Forecasts
 from treatwise.planning.paper.model import PaperModel
+from treatwise.planning.paper.personal import Classifier
 from treatwise.planning.planner import Planner
 from treatwise.planning.policies import Uniform
 from treatwise.planning.schedule import find_courses, lay_out, sections
@@ -37,11 +38,22 @@ _WEAK_CONFOUNDER = 0.02
 
 
 def judge_plan(
-    study: Study, records: Records, seed: int = 0, folds: Annotated[Array, "patient"] | None = None
+    study: Study,
+    records: Records,
+    seed: int = 0,
+    folds: Annotated[Array, "patient"] | None = None,
+    classifier: Classifier | None = None,
 ) -> Verdict:
-    """The verdict of `evaluate_plan`, without the rest of its work."""
+    """The verdict of `evaluate_plan`, without the rest of its work.
+
+    A cohort that is large enough to plan from, but not to hold patients out of, gets `not shown`.
+    """
     folds = patient_folds(records, seed=seed) if folds is None else folds
-    estimation = Estimation(hold_trial(study, find_courses(study, records), folds, seed))
+    courses = find_courses(study, records)
+    try:
+        estimation = Estimation(hold_trial(study, courses, folds, seed, classifier=classifier))
+    except TreatwiseError as error:
+        return Verdict("not shown", f"The plan could not be tried on held-out patients. {error.problem}")
     found = judge(estimation)
     values = estimation.plan.robust.values()
     return Verdict(found.verdict, found.reason, values.outcome_gain, values.net_benefit_gain)

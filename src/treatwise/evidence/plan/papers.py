@@ -3,7 +3,7 @@
 from dataclasses import astuple
 
 from treatwise.evidence.plan.intervals import mean_interval
-from treatwise.evidence.plan.simulated import Simulated
+from treatwise.evidence.plan.simulated import PaperColumns, Simulated
 from treatwise.planning import simulation
 from treatwise.planning.courses import Courses
 from treatwise.planning.objective import Objective
@@ -20,7 +20,7 @@ def with_settings(objective: Objective, **settings: object) -> Objective:
     return objective.with_plan(objective.plan.model_copy(update=settings))
 
 
-def with_paper(objective: Objective, **settings: object) -> Objective:
+def with_paper(objective: Objective, /, **settings: object) -> Objective:
     """The objective under other keys of `[plan.paper]`."""
     return with_settings(objective, paper=objective.plan.paper.model_copy(update=settings))
 
@@ -40,5 +40,7 @@ def paper_policies(model: PaperModel, objective: Objective) -> dict[str, Policy]
 
 def summarise(run: simulation.Simulated, objective: Objective) -> Simulated:
     totals = run.totals
+    columns = PaperColumns(*astuple(paper_results(run, objective)))
     means = (float(each.mean()) for each in (totals.outcome, totals.cost, totals.retained))
-    return Simulated(*astuple(paper_results(run, objective)), *means, mean_interval(totals.net_benefit))
+    measures = dict(zip(("outcome", "cost", "retention"), means, strict=True))
+    return Simulated(**vars(columns), **measures, net_benefit=mean_interval(totals.net_benefit))

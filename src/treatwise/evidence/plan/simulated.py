@@ -69,6 +69,15 @@ class Row:
 
 
 @dataclass(frozen=True)
+class ClassifierSkill:
+    """How well the personal transition model tells deterioration, flatline and improvement apart."""
+
+    name: str
+    accuracy: float
+    auc: float | None
+
+
+@dataclass(frozen=True)
 class Table:
     """Policies compared on common random numbers."""
 
@@ -76,6 +85,7 @@ class Table:
     title: str
     rows: tuple[Row, ...]
     conclusion: str
+    classifier: ClassifierSkill | None = None
 
 
 @dataclass(frozen=True)
@@ -89,7 +99,10 @@ class Series:
 
 @dataclass(frozen=True)
 class Sweep:
-    """One `setting` varied over `values`. `measures` names the fields of `Simulated` worth drawing."""
+    """One `setting` varied over `values`. `measures` names the fields of `Simulated` worth drawing.
+
+    Values that are `evenly_spaced` are too uneven to draw to scale.
+    """
 
     key: str
     title: str
@@ -98,15 +111,7 @@ class Sweep:
     series: tuple[Series, ...]
     measures: tuple[str, ...]
     conclusion: str
-
-
-@dataclass(frozen=True)
-class ClassifierSkill:
-    """How well the personal transition model tells deterioration, flatline and improvement apart."""
-
-    name: str
-    accuracy: float
-    auc: float | None
+    evenly_spaced: bool = False
 
 
 @dataclass(frozen=True)
@@ -120,5 +125,8 @@ class Simulation:
     seed: int
     tables: tuple[Table, ...]
     sweeps: tuple[Sweep, ...]
-    classifier: ClassifierSkill | None
     findings: tuple[Finding, ...]
+
+    @property
+    def classifier(self) -> ClassifierSkill | None:
+        return next((table.classifier for table in self.tables if table.classifier), None)

@@ -16,6 +16,7 @@ from treatwise.planning.courses import Courses
 from treatwise.planning.dynamics import Beliefs
 from treatwise.planning.fitting import fit_planner
 from treatwise.planning.objective import Objective, state_objective
+from treatwise.planning.paper.personal import Classifier
 from treatwise.planning.planner import Planner
 from treatwise.planning.policies import Policy, replay
 from treatwise.planning.schedule import Planned, sections
@@ -105,13 +106,18 @@ def hold_trial(
     seed: int,
     parts: Parts | None = None,
     planner: Planner | None = None,
+    classifier: Classifier | None = None,
 ) -> Trial:
     """Cross-fit over `parts`, by default the `folds`. A given `planner`, or a lone part's, is judged as it is."""
+
+    def fit(patients: Array) -> Planner:
+        return fit_planner(study, courses.take(patients), seed, classifier=classifier)
+
     started = courses.last >= 0
     parts = [(train & started, test & started) for train, test in parts or () if (test & started).any()]
     if len(parts) == 1:
         ((train, started),) = parts
-        planner = planner or fit_planner(study, courses.take(train), seed)
+        planner = planner or fit(train)
     if planner or not parts:
         parts = fold_parts(folds, started)
     if len(parts) < 2 or sum(test.sum() for _, test in parts) < 2 * SMALLEST_GROUP:
@@ -119,9 +125,7 @@ def hold_trial(
             "Too few held-out patients have a course of care to judge a plan on.",
             f"It takes {2 * SMALLEST_GROUP}, in two folds or more.",
         )
-    local = run_all(
-        lambda pair: fit_planner(study, courses.take(pair[0]), seed), parts, "Fitting held-out plans"
-    )
+    local = run_all(fit, [train for train, _ in parts], "Fitting held-out plans")
     tests = np.array([test for _, test in parts])
     places = np.flatnonzero(tests.any(axis=0))
     places = places[:: -(-len(places) * courses.visits // MOST_VISITS)]
