@@ -52,7 +52,7 @@ def test_the_conclusion_comes_first_with_its_scope(evaluation):
     ("skills", "standing", "words"),
     [
         ({"skill": 0.0, "logistic": 0.0}, "not shown", "than simple rules"),
-        ({"skill": 1.5, "logistic": 1.5}, "not shown", "better than logistic regression"),
+        ({"skill": 1.5, "logistic": 1.5}, "not shown", "not shown to beat logistic regression"),
         ({"skill": 1.0, "logistic": 3.0}, "worse", "less well than logistic regression"),
     ],
 )

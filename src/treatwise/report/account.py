@@ -41,7 +41,7 @@ def account_for(records: Records) -> Account:
         return Account(None, tuple(records.features), {}, ())
     absent = {name: _absent(column) for name, column in records.features.items()}
     missing = {
-        name: count / len(records)
+        name: round(count / len(records), 2)
         for name, count in sorted(absent.items(), key=lambda each: -each[1])
         if count >= _OFTEN_MISSING * len(records)
         and not is_small(count)
@@ -107,4 +107,4 @@ def _row(source: SourceAccount) -> list[Cell]:
     reasons = [
         f"{reason}: {FEW if rows is None else format(rows, ',')}" for reason, rows in source.set_aside.items()
     ]
-    return [source.source, read, FEW if source.used is None else source.used, "; ".join(reasons) or "none"]
+    return [source.source, read, FEW if source.used is None else source.used, "\n".join(reasons) or "none"]

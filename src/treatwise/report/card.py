@@ -59,9 +59,7 @@ def model_card(
 
 
 def _answers(study: Study) -> str:
-    answers = []
-    if study.therapies:
-        answers.append("Practice: which therapy clinicians here usually choose, if one is started now.")
+    answers = ["Practice: which therapy clinicians here usually choose, if one is started now."]
     if study.plan:
         answers.append(
             "Plan: which treatment is expected to do the most good for its cost, looking visits ahead."
@@ -149,6 +147,8 @@ def _economics(outcome: Outcome, plan: Plan, price_year: int | None) -> Entries:
         "Outcome": f"{outcome.value}, from {low:g} to {high:g}; {outcome.better} is better.",
         "Worth of a point": f"{money(plan.worth, plan.currency)}, counted at {counted}.",
         "Actions and their costs": f"{listed(costs)}.",
+        "Drop-out": f"{'Improvement is lost' if plan.after_dropout == 'intake' else 'The last score is kept'}, and "
+        "missed visits are still charged.",
         "Comparators": "Usual care; always the same action; a random policy; Bennett and Doub's policies.",
         "Horizon": f"{plan.visits} visits, intake included.",
         "Discounting": f"{100 * plan.discount:g}% a visit." if plan.discount else "None.",
@@ -162,8 +162,7 @@ def _limits(study: Study) -> list[str]:
         "It supports a clinician's judgement and does not replace it. It may not hold at other sites or "
         "times."
     ]
-    if study.therapies:
-        limits.append("What is usual is not a claim about what works, and it repeats any bias in past care.")
+    limits.append("What is usual is not a claim about what works, and it repeats any bias in past care.")
     if study.plan:
         limits.append(
             "The plan's effects are learned from records, and fail if unrecorded facts guided treatment."

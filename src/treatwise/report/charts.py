@@ -22,7 +22,7 @@ from treatwise.report.drawing import (
     panels,
     zero_lines,
 )
-from treatwise.report.wording import in_units
+from treatwise.report.wording import capitalised, in_units
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -49,7 +49,7 @@ def draw_calibration(curves: Mapping[str, Calibration], canvas: "Canvas") -> Non
         axes.plot(predicted, observed, "o", color=COLOURS[0], clip_on=False)
         axes.text(0.04, 0.95, f"Mean gap {100 * curve.error:.1f} points", va="top", color=MUTED)
         axes.set(xlim=(0, 1), ylim=(0, 1), aspect=1)
-        label_axes(axes, "Predicted chance", "Share chosen", name)
+        label_axes(axes, "Predicted chance", "Share chosen", name if len(curves) > 1 else "")
         as_percent(axes.xaxis, axes.yaxis)
 
 
@@ -60,7 +60,12 @@ def draw_sensitivity(checks: Sequence[Sensitivity], currency: str, canvas: "Canv
         tipping = check.tipping_point
         if tipping is not None and min(check.strengths) <= tipping <= max(check.strengths):
             axes.axvline(tipping, color=COLOURS[1], linestyle="--", linewidth=1.1)
-        label_axes(axes, textwrap.fill(check.unit, 48), in_units("Net benefit gain", currency), check.title)
+        label_axes(
+            axes,
+            textwrap.fill(capitalised(check.unit), 36 if len(checks) == 3 else 48),
+            in_units("Net benefit gain", currency),
+            check.title,
+        )
         if check.assumption == "confounding":
             as_percent(axes.xaxis)
 
@@ -70,9 +75,12 @@ def draw_planes(plan: PlanEvidence, canvas: "Canvas") -> None:
     _draw_plane(plane, plan)
     _draw_frontier(frontier, plan.economics)
     label_axes(
-        plane, "Outcome gain (points)", in_units("Added cost", plan.currency), "The plan against usual care"
+        plane,
+        "Outcome gain (points)",
+        in_units("Added full cost", plan.currency),
+        "The plan against usual care",
     )
-    label_axes(frontier, "Outcome (points)", in_units("Cost", plan.currency), "The frontier")
+    label_axes(frontier, "Outcome (points)", in_units("Full cost", plan.currency), "The frontier")
 
 
 def _draw_plane(axes: "Axes", plan: PlanEvidence) -> None:
@@ -80,6 +88,7 @@ def _draw_plane(axes: "Axes", plan: PlanEvidence) -> None:
     zero_lines(axes, vertical=True)
     axes.plot(*draws.T, "o", color=COLOURS[2], alpha=0.45, markersize=3, markeredgewidth=0)
     axes.plot(0, 0, "s", color=INK)
+    axes.annotate("Usual care", (0, 0), (9, 5), textcoords="offset points")
     if len(draws):
         axes.plot(*draws.mean(axis=0), "D", color=COLOURS[0], markersize=6, markeredgecolor="white")
     axes.margins(0.1)
@@ -100,7 +109,9 @@ def _draw_frontier(axes: "Axes", economics: Economics) -> None:
         axes.plot(*points[place], "o", color=COLOURS[0], markerfacecolor=fill, markersize=6)
         if numbers := ", ".join(str(other + 1) for other in np.flatnonzero(nearest == place)):
             axes.annotate(numbers, points[place], (-5, 5), textcoords="offset points", ha="right")
-    axes.margins(0.15)
+        if strategy.policy == "planned":
+            axes.annotate("The plan", points[place], (7, -7), textcoords="offset points", weight="bold")
+    axes.margins(0.22, 0.12)
 
 
 def draw_acceptability(plan: PlanEvidence, curves: Mapping[str, Sequence[float]], canvas: "Canvas") -> None:

@@ -23,7 +23,7 @@ _RIVALS = {
 def plan_answer(plan: PlanEvidence) -> Answer:
     planned, visits = plan.policies["planned"], plan.counted_visits
     per_visit = spelled(planned.outcome_gain.estimate / visits, "+.2f")
-    points = f"points over {visits} visits ({per_visit} a visit)" if visits > 1 else "points"
+    points = f"points; {per_visit} a visit" if visits > 1 else "points"
     each = f"{plan.currency} a patient".strip()
     figures = (
         KeyFigure("Net benefit gain", planned.net_benefit_gain, "+", each),
@@ -31,14 +31,17 @@ def plan_answer(plan: PlanEvidence) -> Answer:
         KeyFigure("Added cost", planned.added_cost, "+", each),
         KeyFigure("Retention gain", planned.retention_gain, "+.1%", "of all patients"),
     )
+    fragility = [each.conclusion for each in plan.sensitivity if each.assumption == "confounding"]
     sentences = (
-        *(sentence(text) for text in (plan.reason, plan.needed) if text),
+        sentence(plan.reason),
+        *([f"What would settle it? {sentence(plan.needed)}"] if plan.needed else []),
         f"Net benefit values a point of improvement at {money(plan.worth, plan.currency)} and takes off "
         "costs. These are estimates from records, not from a trial of the plan. They hold only if the "
-        "records capture why each treatment was chosen.",
+        "records capture why each treatment was chosen."
+        + "".join(f" {text}" for text in fragility if plan.verdict != "not shown"),
     )
     question = "Would patients do better under the plan than under usual care?"
-    return Answer(question, plan.verdict, _PLAN_HEADLINES[plan.verdict], sentences, figures)
+    return Answer(question, plan.verdict, _PLAN_HEADLINES[plan.verdict], sentences, figures, is_verdict=True)
 
 
 def practice_answer(practice: PracticeEvidence) -> Answer:
@@ -46,7 +49,13 @@ def practice_answer(practice: PracticeEvidence) -> Answer:
         reason = f"The held-out decisions come from {FEW} patients, too few to describe."
         return Answer(_PRACTICE, "not shown", "There are too few patients to judge the model.", (reason,))
     standing, headline = _standing(practice.overall)
-    sentences = (_accuracy(practice, practice.overall), _changes(practice), _scope(practice))
+    findings = (
+        _accuracy(practice, practice.overall),
+        _accuracy_by_slice(practice),
+        _lead_by_slice(practice, practice.overall),
+        _mixed(practice.overall),
+    )
+    sentences = (" ".join(filter(None, findings)), _scope(practice))
     figures = _figures(practice, practice.overall)
     return Answer(_PRACTICE, standing, headline, tuple(filter(None, sentences)), figures)
 
@@ -68,9 +77,15 @@ def _standing(overall: Comparison) -> tuple[Literal["better", "worse", "not show
     if len(level) == len(gains):
         return "not shown", "The model is not shown to predict usual practice better than simple rules do."
     if level:
+        beaten = (
+            "simple rules"
+            if level == [_RIVALS["logistic"]]
+            else listed([name for name in gains if name not in level])
+        )
         return (
             "not shown",
-            f"The model is not shown to predict usual practice better than {' or '.join(level)}.",
+            f"The model predicts usual practice better than {beaten}, but is not shown to beat "
+            f"{' or '.join(level)}.",
         )
     return "better", "The model predicts usual practice better than each simple baseline."
 
@@ -94,20 +109,41 @@ def _accuracy(practice: PracticeEvidence, overall: Comparison) -> str:
     return f"{text}, against {others[best]:.0%} for {_RIVALS[best]}."
 
 
-def _changes(practice: PracticeEvidence) -> str:
-    slices = {"first decisions": practice.first_decisions, "changes of therapy": practice.changes}
-    if (
-        practice.overall is None
-        or practice.rival is None
-        or not _beats(practice.overall.gains[practice.rival])
-    ):
-        return ""
-    unproven = [name for name, each in slices.items() if each and not _beats(each.gains[practice.rival])]
+def _mixed(overall: Comparison) -> str:
+    """Why a gain in AUPRC may not count as beating a baseline."""
+    ranked = [
+        _RIVALS[model]
+        for model, gains in overall.gains.items()
+        if model in BASELINES and "auprc" in gains and gains["auprc"].low > 0 and not _beats(gains)
+    ]
     return (
-        f"Its lead over {_RIVALS[practice.rival]} is not shown for {' or for '.join(unproven)}."
-        if unproven
+        f"It ranks better than {listed(ranked)}, but its probabilities are not shown to be more accurate."
+        if ranked
         else ""
     )
+
+
+def _slices(practice: PracticeEvidence) -> dict[str, Comparison]:
+    named = {"first decisions": practice.first_decisions, "changes of therapy": practice.changes}
+    return {name: comparison for name, comparison in named.items() if comparison}
+
+
+def _accuracy_by_slice(practice: PracticeEvidence) -> str:
+    right = [
+        f"{top.estimate:.0%} of {name}"
+        for name, comparison in _slices(practice).items()
+        if (top := comparison.scores[practice.main].get("top_choice"))
+    ]
+    what = "feature of a therapy" if practice.clusters else "option"
+    return f"Its likeliest {what} was chosen at {listed(right)}." if right else ""
+
+
+def _lead_by_slice(practice: PracticeEvidence, overall: Comparison) -> str:
+    if practice.rival is None or not _beats(overall.gains[practice.rival]):
+        return ""
+    unproven = [name for name, each in _slices(practice).items() if not _beats(each.gains[practice.rival])]
+    lead = f"Its lead over {_RIVALS[practice.rival]}"
+    return f"{lead} is not shown for {' or for '.join(unproven)}." if unproven else ""
 
 
 def _scope(practice: PracticeEvidence) -> str:

@@ -105,3 +105,4 @@ class Answer:
     headline: str
     sentences: tuple[str, ...]
     figures: tuple[KeyFigure, ...] = ()
+    is_verdict: bool = False

@@ -19,6 +19,8 @@ COLOURS = ("#0b5a9c", "#d55e00", "#56b4e9", "#edb73e", "#00795b", "#cc79a7", "#1
 _MARKERS = "os^Dv<>PX"
 _DASHES = ("-", "--", "-.", ":")
 _WIDTH = 8.6
+_LINE = 112
+"""The characters that fit across a chart."""
 _LONGEST_NAME = 44
 _STYLE = {
     "svg.fonttype": "none",
@@ -30,6 +32,7 @@ _STYLE = {
     "axes.labelcolor": INK,
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "axes.titlepad": 10,
     "axes.titlesize": 10,
     "axes.titleweight": "bold",
     "axes.titlelocation": "left",
@@ -43,6 +46,8 @@ _STYLE = {
     "lines.markersize": 4.5,
     "legend.frameon": False,
     "legend.fontsize": 9,
+    "figure.constrained_layout.hspace": 0.08,
+    "figure.constrained_layout.wspace": 0.06,
     "hatch.linewidth": 0.8,
 }
 
@@ -76,24 +81,32 @@ def line_style(place: int) -> dict[str, Any]:
     return {name: values[place % len(values)] for name, values in options.items()}
 
 
-def panels(canvas: "Canvas", count: int, across: int = 2) -> list["Axes"]:
-    across = min(count, across)
-    return [canvas.add_subplot(-(-count // across), across, place + 1) for place in range(count)]
+def grid(count: int) -> tuple[int, int]:
+    """The rows and columns that `count` panels stand in."""
+    across = min(count, 2 if count % 3 else 3)
+    return -(-count // across), across
+
+
+def panels(canvas: "Canvas", count: int) -> list["Axes"]:
+    return [canvas.add_subplot(*grid(count), place + 1) for place in range(count)]
 
 
 def legend(canvas: "Canvas", handles: Sequence[Any], names: Sequence[str]) -> None:
-    names = [shortened(name) for name in names]
-    across = max(1, 112 // (max(map(len, names)) + 9))
-    canvas.legend(handles, names, loc="outside lower center", ncols=across, handlelength=2.4)
+    labels = [*map(_shortened, names)]
+    canvas.legend(handles, labels, loc="outside lower center", ncols=_legend_columns(names), handlelength=2.4)
 
 
 def legend_height(names: Sequence[str]) -> float:
     """The inches that `legend` takes."""
-    across = max(1, 112 // (max((len(shortened(name)) for name in names), default=0) + 9))
-    return 0.15 + 0.2 * -(-len(names) // across)
+    return 0.15 + 0.2 * -(-len(names) // _legend_columns(names))
 
 
-def shortened(name: str) -> str:
+def _legend_columns(names: Sequence[str]) -> int:
+    widths = [len(_shortened(name)) + 9 for name in names]
+    return max(1, len(names)) if sum(widths) <= _LINE else _LINE // max(widths)
+
+
+def _shortened(name: str) -> str:
     name = " ".join(name.split())
     return name if len(name) <= _LONGEST_NAME else f"{name[:24]}…{name[-19:]}"
 

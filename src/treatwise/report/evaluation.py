@@ -12,7 +12,7 @@ from treatwise.evidence.held_out import HeldOut
 from treatwise.evidence.plan.results import PlanEvidence
 from treatwise.evidence.practice.results import PracticeEvidence
 from treatwise.findings import Finding
-from treatwise.model.card import Provenance, Validation
+from treatwise.model.card import Provenance, Validation, Verdict
 from treatwise.planning.forecasts import Forecasts
 from treatwise.records.records import Records
 from treatwise.report.account import Account, account_blocks, account_for, findings_table
@@ -65,7 +65,8 @@ class Evaluation:
 
     @property
     def card(self) -> ModelCard:
-        return model_card(self.study, self.validation, None, self.provenance)
+        verdict = Verdict(self.plan.verdict, self.plan.reason) if self.plan else None
+        return model_card(self.study, self.validation, verdict, self.provenance)
 
     def results(self) -> dict[str, Any]:
         """Every figure in the report, as results.json holds it. The plan's are at the top level."""
@@ -156,8 +157,8 @@ class Evaluation:
             )
             return
         yield Text(
-            f"Groups of {FEW} patients are pooled as “all others”. Among many subgroups, some differ by "
-            "chance alone."
+            f"Groups of {FEW} patients are pooled with others, unnamed. Among many subgroups, some differ "
+            "by chance."
         )
         yield from plan_subgroups(plan) if plan else ()
         yield from practice_subgroups(practice) if practice else ()
@@ -178,6 +179,9 @@ def assemble(
         rows["predictions.csv"] = partial(write_predictions, held_out, records.ids, records.clock)
     if forecasts:
         rows["forecasts.csv"] = partial(write_forecasts, forecasts, records.ids, records.clock)
+    if practice and plan:
+        # The plan's subgroups also hold patients with no decision, whom the difference in size would count.
+        practice = practice.without_subgroup_sizes()
     found = (finding for part in (plan, practice, records) if part is not None for finding in part.findings)
     findings = tuple(dict.fromkeys(found))
     return Evaluation(

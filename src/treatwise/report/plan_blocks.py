@@ -6,8 +6,8 @@ from functools import partial
 from treatwise.evidence.plan.results import PlanEvidence, Values
 from treatwise.report.charts import draw_acceptability, draw_across_worth, draw_planes, draw_sensitivity
 from treatwise.report.document import Block, Cell, Column, Figure, Table, Text
-from treatwise.report.drawing import legend_height
-from treatwise.report.wording import FEW, capitalised, counted, in_units, listed, money, sentence, spelled
+from treatwise.report.drawing import grid, legend_height
+from treatwise.report.wording import capitalised, counted, in_units, listed, money, sentence, spelled
 
 _NEVER_BEST = 0.01
 
@@ -74,7 +74,10 @@ def _policies(plan: PlanEvidence) -> Table:
         Column("Gain over usual care", "+", 0),
     ]
     lead = [row[1] for row in rows].index(_label(plan, "planned"))
-    note = "Net benefit is the outcome's worth less the cost of care, of harms and of drop-out."
+    note = (
+        "Net benefit is the outcome's worth less the cost of care, of harms and of drop-out. Where the "
+        "study's rules forbid a policy's action, the clinician decides."
+    )
     return Table("policies", "What each policy would give", columns, rows, note, grouped=True, lead=lead)
 
 
@@ -127,7 +130,7 @@ def _support(plan: PlanEvidence) -> Iterator[Block]:
     columns = [Column("Policy"), Column("Effective patients", ",.0f"), Column("Over whole courses", ",.0f")]
     columns += [Column("Agrees with the record", ".0%"), Column("Almost never given", ".1%")]
     note = (
-        "Effective patients: the sample size that the weights are worth, at the visit where it is least, "
+        "Effective patients: the sample size that the weights are worth, per visit "
         "and over whole courses. The last two columns are shares of the recorded decisions."
     )
     yield Table("overlap", "Overlap with recorded care", columns, overlaps, note)
@@ -142,7 +145,7 @@ def _sensitivity(plan: PlanEvidence) -> Iterator[Block]:
     if not (checks := plan.sensitivity):
         return
     yield Text(
-        "The records cannot check these assumptions. Each is varied in turn.",
+        "The records cannot check these assumptions. Each is varied in turn, with the others held.",
         "What would overturn the finding?",
     )
     conclusions = [[each.title, each.conclusion] for each in checks]
@@ -165,7 +168,7 @@ def _sensitivity(plan: PlanEvidence) -> Iterator[Block]:
     )
     note = "The band is the 95% interval. A dashed line marks where it reaches zero."
     draw = partial(draw_sensitivity, checks, plan.currency)
-    yield Figure("The plan's gain as each assumption fails", draw, 2.6 * -(-len(checks) // 2), note, data)
+    yield Figure("The plan's gain as each assumption fails", draw, 2.9 * grid(len(checks))[0], note, data)
 
 
 def _forecasts(plan: PlanEvidence) -> Iterator[Block]:
@@ -187,6 +190,9 @@ def economics_blocks(plan: PlanEvidence) -> Iterator[Block]:
     text = (
         f"Costs and the worth of a point, {money(plan.worth, plan.currency)}, are as the study states them."
     )
+    text += (
+        " Full cost adds the expected cost of harms and the charge for dropping out to what is spent on care."
+    )
     if economics.left_out:
         names = [plan.policies[key].label for key in economics.left_out]
         text += f" Left out, because the records cannot speak for them: {listed(names)}."
@@ -196,7 +202,7 @@ def economics_blocks(plan: PlanEvidence) -> Iterator[Block]:
         "line the gain is worth its cost. Right: numbers are rows of the next table, and hollow points are "
         "dominated."
     )
-    data = Table("plane", "Plane", [Column("Outcome gain"), Column("Added cost")], economics.plane)
+    data = Table("plane", "Plane", [Column("Outcome gain"), Column("Added full cost")], economics.plane)
     yield Figure("The cost-effectiveness plane", partial(draw_planes, plan), 3.4, note, data)
     yield _strategies(plan)
     yield _acceptability(plan)
@@ -227,7 +233,7 @@ def _strategies(plan: PlanEvidence) -> Table:
     columns = [
         *map(
             Column,
-            ("Policy", "Outcome", in_units("Cost", plan.currency), "Added cost per added point", "Standing"),
+            ("Policy", "Outcome", in_units("Full cost", plan.currency), "Per added point", "Standing"),
         )
     ]
     note = (
@@ -263,10 +269,7 @@ def plan_subgroups(plan: PlanEvidence) -> Iterator[Block]:
     ]
     columns = [Column("Variable"), Column("Subgroup"), Column("Patients"), Column("Outcome gain", "+")]
     columns.append(Column(in_units("Net benefit gain", plan.currency), "+", 0))
-    note = (
-        f"The verdict is for the whole cohort: these figures only suggest questions. Groups of {FEW} "
-        "patients have none."
-    )
+    note = "The verdict is for the whole cohort: these figures only suggest questions."
     yield Table(
         "plan-subgroups", "The plan's gain over usual care, by subgroup", columns, rows, note, grouped=True
     )

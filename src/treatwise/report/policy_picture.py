@@ -9,7 +9,7 @@ import numpy as np
 from treatwise.arrays import Array
 from treatwise.evidence.plan.results import PlanEvidence, PolicyPicture
 from treatwise.report.document import Block, Cell, Column, Figure, Table, Text
-from treatwise.report.drawing import COLOURS, FAINT, legend, legend_height, panels
+from treatwise.report.drawing import COLOURS, FAINT, legend, legend_height
 from treatwise.report.wording import FEW
 
 if TYPE_CHECKING:
@@ -42,9 +42,9 @@ def policy_blocks(plan: PlanEvidence, stop: int | None) -> Iterator[Block]:
     ]
     note = (
         "Each tile is divided by the share of patients given each action, from the bottom in the legend's "
-        f"order. Empty places have {FEW} patients."
+        "order. Empty places have too few patients to show."
     )
-    height = 1.3 + 0.95 * len(picture.bands) + legend_height(picture.actions)
+    height = 1.3 + 1.05 * len(picture.bands) + legend_height(picture.actions)
     draw = partial(_draw, picture, stop)
     yield Figure("Action by visit and severity", draw, height, note, Table("policy", "Policy", columns, rows))
 
@@ -57,9 +57,9 @@ def _draw(picture: PolicyPicture, stop: int | None, canvas: "Canvas") -> None:
         "The plan": [cell.planned for cell in picture.cells],
         "Usual care": [cell.usual for cell in picture.cells],
     }
-    for axes, (title, each) in zip(panels(canvas, 2, across=1), shares.items(), strict=True):
+    for axes, (title, each) in zip(canvas.subplots(2), shares.items(), strict=True):
         _tile(axes, picture, np.array(each), fills)
-        axes.set(title=title, ylabel="Score, best to worst")
+        axes.set(title=title, ylabel="Estimated score")
     axes.set_xlabel("Visit (0 is intake)")
     legend(canvas, [Patch(**fill) for fill in fills], picture.actions)
 
@@ -68,7 +68,8 @@ def _fill(action: int, stop: int | None) -> dict[str, Any]:
     if action == stop:
         return {"facecolor": FAINT, "linewidth": 0}
     colour, hatch = COLOURS[action % len(COLOURS)], _HATCHES[action % len(_HATCHES)]
-    return {"facecolor": colour, "hatch": hatch, "edgecolor": "#ffffff88", "linewidth": 0}
+    ink = "#00000066" if colour in COLOURS[2:4] else "#ffffff88"
+    return {"facecolor": colour, "hatch": hatch, "edgecolor": ink, "linewidth": 0}
 
 
 def _tile(axes: "Axes", picture: PolicyPicture, shares: Array, fills: list[dict[str, Any]]) -> None:
@@ -85,6 +86,9 @@ def _tile(axes: "Axes", picture: PolicyPicture, shares: Array, fills: list[dict[
     visits = int(visit.max()) + 1
     axes.set(xlim=(-0.5, visits - 0.5), ylim=(-0.5, len(picture.bands) - 0.5))
     axes.set_xticks(range(0, visits, -(-visits // _MOST_TICKS)))
-    axes.set_yticks(range(len(picture.bands)), picture.bands)
+    ends = {0: "\n(best)", len(picture.bands) - 1: "\n(worst)"} if len(picture.bands) > 1 else {}
+    axes.set_yticks(
+        range(len(picture.bands)), [name + ends.get(place, "") for place, name in enumerate(picture.bands)]
+    )
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)

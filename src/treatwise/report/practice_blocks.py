@@ -25,7 +25,7 @@ def practice_blocks(practice: PracticeEvidence) -> Iterator[Block]:
         return
     yield Text(
         f"{sentence(practice.split_description)} The held-out predictions are pooled, and the 95% intervals "
-        "come from resampling patients. They cover the choice of patients scored, not that of the patients "
+        "come from resampling patients. They allow for chance in who was scored, but not in who was "
         "learned from."
     )
     models = _usual_models(practice, overall)
@@ -148,7 +148,7 @@ def _labels(practice: PracticeEvidence) -> Iterator[Block]:
         f"{FEW} patients were given or spared are not listed, and a count that would reveal one is withheld."
     )
     yield Table(
-        "labels", "Each label", [*columns, Column("Gain in AUPRC", "+.2f", 0)], rows, note, grouped=True
+        "labels", "Each label", [*columns, Column("Gain in AUPRC", "+.3f", 0)], rows, note, grouped=True
     )
 
 

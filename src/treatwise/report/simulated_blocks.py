@@ -10,7 +10,16 @@ from treatwise.estimate import Estimate
 from treatwise.evidence.plan import simulated
 from treatwise.evidence.plan.simulated import GroundTruth, PaperColumns, Simulated, Sweep, VisitCheck
 from treatwise.report.document import Block, Cell, Column, Figure, Table, Text
-from treatwise.report.drawing import INK, as_percent, label_axes, legend, legend_height, line_style, panels
+from treatwise.report.drawing import (
+    INK,
+    as_percent,
+    grid,
+    label_axes,
+    legend,
+    legend_height,
+    line_style,
+    panels,
+)
 from treatwise.report.wording import capitalised, in_units
 
 if TYPE_CHECKING:
@@ -112,14 +121,13 @@ def sweep_blocks(sweep: Sweep, currency: str) -> Iterator[Block]:
         "A ring marks the best value of each series.": any(each.best is not None for each in sweep.series),
         "Bands show the simulation's own noise.": "net_benefit" in sweep.measures,
     }
-    across = 3 if len(sweep.measures) % 3 == 0 else 2
-    height = 2.6 * -(-len(sweep.measures) // across) + legend_height([each.name for each in sweep.series])
+    height = 2.6 * grid(len(sweep.measures))[0] + legend_height([each.name for each in sweep.series])
     note = " ".join(note for note, applies in notes.items() if applies)
-    yield Figure(sweep.title, partial(_draw_sweep, sweep, currency, across), height, note, data)
+    yield Figure(sweep.title, partial(_draw_sweep, sweep, currency), height, note, data)
 
 
-def _draw_sweep(sweep: Sweep, currency: str, across: int, canvas: "Canvas") -> None:
-    for axes, measure in zip(panels(canvas, len(sweep.measures), across), sweep.measures, strict=True):
+def _draw_sweep(sweep: Sweep, currency: str, canvas: "Canvas") -> None:
+    for axes, measure in zip(panels(canvas, len(sweep.measures)), sweep.measures, strict=True):
         lines = []
         for place, series in enumerate(sweep.series):
             middle, low, high = np.array([_range(result, measure) for result in series.results]).T

@@ -45,8 +45,8 @@ def spelled(value: Cell, spec: str = "") -> str:
     if value is None or not math.isfinite(value):
         return "–"
     spec = fitted(spec, [value])
-    sign = "+" if spec.startswith("+") else ""
-    return format(float(value), f"{sign}z{spec.removeprefix('+')}").replace("-", "−")
+    # A bound that rounds to zero keeps its sign, which says whether the interval holds zero.
+    return format(round(float(value), 9) or 0.0, spec).replace("-", "−")
 
 
 def fitted(spec: str, cells: Iterable[Cell]) -> str:

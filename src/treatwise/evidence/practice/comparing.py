@@ -8,8 +8,9 @@ from typing import Annotated
 import numpy as np
 
 from treatwise.arrays import Array
+from treatwise.estimate import Estimate
 from treatwise.evidence.practice.metrics import LOWER_IS_BETTER, Measure, row_measures, separable
-from treatwise.evidence.practice.resampling import Draws, Resampler, interval
+from treatwise.evidence.practice.resampling import Draws, Resampler, interval, proportion
 from treatwise.evidence.practice.results import Comparison, Scores
 from treatwise.parallel import run_all
 from treatwise.practice.decisions import Decisions
@@ -57,14 +58,17 @@ class Contest:
     def compare(self, main: str) -> Comparison:
         draws = {model: self._draws(model) for model in self.probabilities}
         scores = {
-            model: {
-                measure: interval(each, *_BOUNDS.get(measure, (0, 1))) for measure, each in measures.items()
-            }
+            model: {measure: self._interval(measure, each) for measure, each in measures.items()}
             for model, measures in draws.items()
         }
         gains = {model: _gains(draws[main], draws[model]) for model in draws if model != main}
         patients = count_patients(self.decisions.patient)
         return Comparison(len(self.decisions), patients, len(self.ranked_labels), scores, gains)
+
+    def _interval(self, measure: Measure, draws: Draws) -> Estimate:
+        if measure == "top_choice":
+            return proportion(draws, len(self.decisions))
+        return interval(draws, *_BOUNDS.get(measure, (0, 1)))
 
     def _draws(self, model: str) -> dict[Measure, Draws]:
         draws: dict[Measure, Draws] = {}

@@ -43,13 +43,9 @@ class Resampler:
         return self._centred(sums[0].sum() / sums[1].sum(), total / count)
 
     def share(self, hits: Array, counts: Array | None = None) -> Estimate:
-        """A proportion. Its interval is never narrower than Wilson's, which has width at 0 and at 1."""
-        resampled = interval(self.mean(hits.astype(float), counts), 0, 1)
-        share, trials = resampled.estimate, len(hits) if counts is None else counts.sum()
-        spread = _Z * np.sqrt(share * (1 - share) * trials + _Z**2 / 4)
-        low, high = (share * trials + _Z**2 / 2 + np.array([-spread, spread])) / (trials + _Z**2)
-        return Estimate(
-            share, max(0.0, min(resampled.low, float(low))), min(1.0, max(resampled.high, float(high)))
+        """The proportion of `hits` among the decisions, or among `counts`."""
+        return proportion(
+            self.mean(hits.astype(float), counts), len(hits) if counts is None else counts.sum()
         )
 
     def areas(self, probability: Array, chosen: Array) -> Annotated[Array, "2 1+resample"]:
@@ -86,3 +82,11 @@ def interval(draws: Draws, lowest: float = -np.inf, highest: float = np.inf) -> 
     """The figure with the middle 95% of its resampled values, kept within what the figure can be."""
     low, high = np.quantile(draws[1:], [0.025, 0.975]).clip(lowest, highest)
     return Estimate(float(draws[0]), float(min(low, draws[0])), float(max(high, draws[0])))
+
+
+def proportion(draws: Draws, trials: float) -> Estimate:
+    """The interval of a share, never narrower than Wilson's, which keeps its width at 0 and at 1."""
+    resampled, share = interval(draws, 0, 1), float(draws[0])
+    spread = _Z * np.sqrt(share * (1 - share) * trials + _Z**2 / 4)
+    low, high = ((share * trials + _Z**2 / 2 + np.array([-spread, spread])) / (trials + _Z**2)).clip(0, 1)
+    return Estimate(share, min(resampled.low, float(low)), max(resampled.high, float(high)))

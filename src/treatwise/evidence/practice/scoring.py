@@ -73,7 +73,8 @@ def _strongest_baseline(overall: Comparison) -> str | None:
 
 def _never_treated(records: Records) -> float | None:
     therapy = np.array([code.role == "therapy" for code in records.codes])
-    treating = therapy if therapy.any() else np.array([code.role == "plan" for code in records.codes])
+    planned = np.array([(code.role, code.column) == ("plan", "treatment") for code in records.codes])
+    treating = therapy if therapy.any() else planned
     never = len(records) - count_patients(records.events.patient[treating[records.events.code]])
     return None if is_small(never) else never / len(records)
 
@@ -149,12 +150,9 @@ def _without_patient_counts(evidence: PracticeEvidence) -> PracticeEvidence:
 
     first = evidence.first_decisions
     return replace(
-        evidence,
+        evidence.without_subgroup_sizes(),
         overall=blanked(evidence.overall),
         clusters=blanked(evidence.clusters),
         first_decisions=first and replace(first, decisions=None, patients=None),
         changes=evidence.changes and replace(evidence.changes, decisions=None, patients=None),
-        subgroups=tuple(
-            replace(each, comparison=replace(each.comparison, patients=None)) for each in evidence.subgroups
-        ),
     )
