@@ -131,6 +131,12 @@ def test_a_pandas_index_of_ids_and_columns_of_mixed_objects_are_read():
     assert facts(read_records(study)) == [("p", 1, "drug/name/a"), ("q", 2, "drug/name/5")]
 
 
+def test_durations_are_not_mistaken_for_counts_of_microseconds():
+    drugs = pd.DataFrame({"patient": [1], "time": pd.to_timedelta([3], unit="D")})
+    with pytest.raises(TreatwiseError, match="column 'time': holds durations"):
+        read_records(parse_study({"therapies": {"drug": {}}}, tables={"drug": drugs}))
+
+
 class TestNewPatients:
     STUDY = '[patients]\nsource = "patients.csv"\nfeatures = ["grade", "age", "arm"]\nfold = "fold"\n' + DRUGS
 

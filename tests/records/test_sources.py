@@ -155,8 +155,9 @@ def test_files_give_the_same_decisions_and_predictions(tmp_path, from_csv, write
 
 @pytest.mark.parametrize(("tables", "layout"), [(TABLES, ({}, BY_NAME)), (omop_tables(), OMOP)])
 def test_postgresql_gives_the_same_decisions_and_predictions(
-    tmp_path, from_csv, postgres, monkeypatch, tables, layout
+    tmp_path, from_csv, request, monkeypatch, tables, layout
 ):
+    url = request.getfixturevalue("postgres")
     monkeypatch.setenv(database.PASSWORD, PASSWORD)
     for name, rows in tables.items():
         database.write_table(url, name, rows)

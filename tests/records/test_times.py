@@ -48,7 +48,10 @@ def test_offsets_move_to_utc_and_plain_dates_are_midnight_there():
 
 
 def test_a_date_without_its_day_is_no_date():
-    assert spelled(["2020-03-01", "2020-03", "2020", "unknown", "9999-12-31"]) == ["2020-03-01", *[None] * 4]
+    assert spelled(["2020-03-01", "2020-03", "2020", "1900-01-01 00:00", "9999-12-31"]) == [
+        "2020-03-01",
+        *[None] * 4,
+    ]
 
 
 def test_ambiguous_dates_are_refused_until_the_order_is_stated():
@@ -82,7 +85,7 @@ def test_sources_must_agree_on_dates_or_numbers(tmp_path):
         read(tmp_path, study, drugs="patient,time,name\n1,43831,a\n", scans="patient,time\n1,2020-01-01\n")
 
 
-@given(st.datetimes(datetime(1800, 1, 1), datetime(2300, 1, 1)).map(lambda each: each.replace(microsecond=0)))
+@given(st.datetimes(datetime(1901, 1, 1), datetime(2300, 1, 1)).map(lambda each: each.replace(microsecond=0)))
 def test_a_given_time_equals_the_same_time_in_a_table(moment):
     in_table = read_times(text_table([{"t": moment}], "times").cells("t"), Source()).values[0]
     assert DATED.parse(moment) == DATED.parse(DATED.spell(in_table)) == in_table

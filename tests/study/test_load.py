@@ -63,6 +63,7 @@ def test_a_study_is_read_as_editors_save_it(tmp_path, encoding):
         ('"lower"', '"less"', r"'outcome\.better' should be 'lower' or 'higher'"),
         ("worth = 1", "worth = nan", r"'plan\.worth' should be a finite number"),
         ('["name"]', '["name", "Name"]', "named twice"),
+        ("visits = 4", "visits = 4\nwide.x = { a = 1, b = 1 }", "the same time"),
         ("events.scan", "events.drug", "Two sections are named 'drug'"),
         ('"mrn"', "“mrn”", "not valid TOML.*line 3.*straight quotes"),
         ("id =", "x = " + "[" * 5000, "not valid TOML"),

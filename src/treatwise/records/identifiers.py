@@ -44,6 +44,8 @@ def identified(table: Table, column: str) -> Identified:
         table = table.with_column(column, _whole(table.column(column)))
     cells = table.cells(column)
     ids = cells.texts
+    if pc.any(pc.starts_with(ids, '="')).as_py():  # how exports stop a spreadsheet from dropping zeros
+        ids = pc.replace_substring_regex(ids, '^="(.*)"$', r"\1")
     rounded = _match(ids, _ROUNDED)
     if rounded.any():
         remedy = "Export the ids as text: digits may have been lost."

@@ -45,6 +45,8 @@ class Sources:
 
     def open(self, name: str, section: Source, wanted: Collection[str] | None) -> Table:
         """The table of a completed section, reshaped by its query if it has one."""
+        if section.ancestors and section.format not in ("omop", "meds"):
+            raise TreatwiseError(f"The source of '{name}' has no code `ancestors`.", "List the `codes`.")
         if not section.query:
             return self._read(name, section, section.table, wanted)
         if (

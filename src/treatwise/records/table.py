@@ -82,6 +82,9 @@ class Table:
         return replace(self, left_out={**self.left_out, reason: self.left_out.get(reason, 0) + rows})
 
     def cells(self, column: str) -> "Cells":
+        if pa.types.is_duration(self.column(column).type):
+            remedy = "Convert them to numbers of the study's `time_unit`."
+            raise TreatwiseError("holds durations.", remedy, self.origin, None, column)
         try:
             texts, index = _distinct_texts(self.column(column))
         except pa.ArrowException as error:

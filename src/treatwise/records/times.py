@@ -19,7 +19,9 @@ from treatwise.study.source import Source
 _ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?)?$"
 _ISO_WITH_OFFSET = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d:?\d\d)$"
 _COMPACT = re.compile(r"(19|2[01])\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
-_NO_DATE = ("0000-00-00", "0000-00-00 00:00:00", "9999-12-31")
+_NO_DATE = ("0000-00-00", "0000-00-00 00:00:00")
+_PLACEHOLDERS = np.array(["0001-01-01", "1753-01-01", "1899-12-30", "1900-01-01", "9999-12-31"], "M8[D]")
+"""What databases and spreadsheets write for an empty date."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +52,8 @@ def read_times(cells: Cells, source: Source, expect_dates: bool = False) -> Time
                 )
             return Times(numbers.by_row("A time is a number or a date, alike in every row."), False)
     values[places] = _read_dates(cells, places, others, source.date_order)
-    marks = pa.array([*source.missing, *_NO_DATE], pa.string())
-    values[as_numpy(pc.is_in(cells.texts, marks))] = np.nan
+    marked = as_numpy(pc.is_in(cells.texts, pa.array(source.missing, pa.string())))
+    values[marked | np.isin(np.floor(values), _PLACEHOLDERS.astype(int))] = np.nan
     return Times((np.floor(values) if source.whole_days else values)[cells.index], True)
 
 

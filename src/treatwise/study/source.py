@@ -1,8 +1,8 @@
 """What every section that reads a table has in common."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from treatwise.study.settings import Settings
 
@@ -56,6 +56,13 @@ class Source(Defaults):
     prefixes: Texts = ()
     ancestors: Texts = ()
     synonyms: dict[str, Text | tuple[Text, ...] | Synonyms] | Name = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _has_one_column_a_visit(self) -> Self:
+        for name, visits in self.wide.items():
+            if len(set(visits.values())) < len(visits):
+                raise ValueError(f"two columns of `wide.{name}` have the same time. Give each its own")
+        return self
 
     @property
     def selects_codes(self) -> bool:

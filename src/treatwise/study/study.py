@@ -55,7 +55,8 @@ class Study(Defaults):
         unsaid = Defaults.model_fields.keys() - section.model_fields_set
         if section.source and self.source and section.source != self.source:
             unsaid -= {"format"}
-        return section.model_copy(update={key: getattr(self, key) for key in unsaid & self.model_fields_set})
+        defaults = {key: getattr(self, key) for key in unsaid & self.model_fields_set}
+        return section.model_copy(update=defaults | {"missing": (*self.missing, *section.missing)})
 
     @model_validator(mode="after")
     def _asks_something(self) -> Self:

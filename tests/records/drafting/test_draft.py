@@ -41,6 +41,23 @@ def test_later_knowledge_is_commented_out_with_the_reason(clinic):
     assert 'source = "Patients.csv"' in text
 
 
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"cohort": "id,age,start,treatment\n1,50,2020-01-01,a\n2,60,2020-02-01,b\n"},
+        {"data_drugs": "id,day,drug\n1,1,a\n2,2,b\n", "data drugs": "id,day,test,result\n1,1,a,3\n2,2,b,4\n"},
+        {
+            "plan": "Subject,Week,Test,Value,Unit,Therapy\n1,0,a,3,g,x\n1,0,b,4,g,x\n2,1,a,5,g,y\n",
+            "notes": "a\n",
+        },
+    ],
+)
+def test_other_layouts_get_a_draft(tmp_path, files):
+    for name, text in files.items():
+        (tmp_path / f"{name}.csv").write_text(text)
+    assert drafted(tmp_path, tmp_path)[1].decisions == 2
+
+
 def test_what_the_data_leave_open_is_said(clinic):
     (clinic / "prescriptions.csv").write_text("MRN,date,drug\n1,03/04/2020,a\n")
     assert "date_order" in draft_study(str(clinic), clinic).fault

@@ -19,6 +19,13 @@ def test_a_query_sees_clean_typed_tables(tmp_path, names):
     ]
 
 
+def test_a_query_leaves_codes_as_they_are_spelled(tmp_path):
+    records = read(
+        tmp_path, DRUGS + 'query = "FROM source"', drugs="patient,time,name\n1,0,250.1\n1,1,250.10\n"
+    )
+    assert [fact[2] for fact in facts(records)] == ["drug/name/250.1", "drug/name/250.10"]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

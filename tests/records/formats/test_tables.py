@@ -29,6 +29,7 @@ CLEAN = "patient,time,name\n01,1.5,café crème\n02,2,None\n02,3,\n"
         CLEAN.replace("patient,time,name", " Patient ,TIME,Name "),
         CLEAN.replace(",café crème", ', "café crème"'),
         CLEAN.replace("3,\n", "3"),
+        CLEAN.replace("01", '="01"'),
         CLEAN.replace("None", "None,,"),
         CLEAN.replace("café crème", '"café\ncrème"'),
         'patient\ttime\tname\tnote\n01\t1.5\tcafé crème\t"open\n02\t2\tNone\t\n02\t3\t\t\n',
@@ -94,6 +95,14 @@ def test_every_kind_of_file_gives_the_same_rows_or_a_clear_error(tmp_path, name)
     path.write_bytes(path.read_bytes()[:60])
     with pytest.raises(TreatwiseError, match=name):
         read(tmp_path, DRUGS.replace("drugs.csv", name))
+
+
+def test_a_stray_cell_in_the_far_corner_is_refused_before_it_exhausts_memory(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "d.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write("A1", "patient"), sheet.write("DA1000000", "x")
+    with pytest.raises(TreatwiseError, match="spans over"):
+        read(tmp_path, DRUGS.replace("drugs.csv", "d.xlsx"))
 
 
 def test_a_workbook_error_gives_the_sheet_and_its_row(tmp_path):

@@ -111,11 +111,8 @@ def _groups(column: Column) -> Annotated[Array, "patient"]:
     if column.categories is not None:
         return column.values + 1
     given = ~np.isnan(column.values)
-    edges = (
-        np.unique(np.quantile(column.values[given], np.linspace(0, 1, 11), method="lower"))
-        if given.any()
-        else []
-    )
+    known = column.values[given] if given.any() else np.zeros(1)
+    edges = np.unique(np.quantile(known, np.linspace(0, 1, 11), method="lower"))
     return np.where(given, np.searchsorted(edges, column.values) + 1, 0)
 
 

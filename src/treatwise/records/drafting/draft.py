@@ -6,6 +6,7 @@ import tomllib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +20,18 @@ from treatwise.records.formats.fhir import JSON
 from treatwise.records.formats.files import File, files_in, kind_of, locate, stem_of
 from treatwise.records.formats.redcap import Redcap, is_dictionary
 from treatwise.records.formats.tables import read_table
+from treatwise.records.formats.workbook import sheet_names
 from treatwise.records.read import read_records
+from treatwise.records.records import Records
 from treatwise.records.sources import is_database
 from treatwise.study import parse_study
+from treatwise.study.names import category_key
 from treatwise.study.source import Source
 
 _ORDER = ("patients", "therapies", "events", "outcome", "plan")
-_NOT_DATA = re.compile(r"(?i)(meta_|licen[sc]e|readme|manifest|sha256|data_(?!clinical_patient|timeline))")
-_AROUND_NAME = re.compile(r"^(.*org_clinical_(?=.*_[a-z]+$)|data_timeline_|data_clinical_)")
+_NOT_DATA = re.compile(r"(?i)meta_|licen[sc]e|readme|manifest|sha256")
+_CBIOPORTAL = re.compile(r"data_(?:timeline_?|clinical_(?=patient))(.*)")
+_BIOTAB = re.compile(r".*org_clinical_(.+)_[a-z]+")
 
 
 @dataclass(frozen=True)
@@ -47,21 +52,14 @@ def draft_study(source: str, folder: Path) -> Draft:
             "has no table of timed treatments that can be recognised.", remedy, top.settings["name"]
         )
     sections = [top, *sorted(sections, key=lambda section: _ORDER.index(section.key[0]))]
+    _name_apart(sections)
     _share_settings(top, sections[1:])
+    fault = None
     try:
-        records = read_records(parse_study(tomllib.loads(as_toml(sections))))
+        _revise(sections, read_records(parse_study(tomllib.loads(as_toml(sections)))))
     except TreatwiseError as error:
         fault = str(error)
         top.notes.append(f"To settle before use: {fault}")
-    else:
-        fault = None
-        for name, reason in later_features(records).items():
-            sections[1].hold_back(name, f"may be later knowledge: {reason}")
-        if records.clock.dated:
-            top.settings.pop("time_unit", None)
-        elif "time_unit" not in top.settings:
-            top.settings["time_unit"] = "day"
-            top.notes.append("Times are numbers. Correct `time_unit` if they do not count days.")
     for settings in (section.settings for section in sections):
         if "source" in settings and "://" not in settings["source"]:
             settings["source"] = Path(os.path.relpath(settings["source"], folder.resolve())).as_posix()
@@ -82,21 +80,46 @@ def _outline(source: str, top: Section) -> list[Section]:
     if place.is_dir() and (place / "data").is_dir() and (place / "metadata").is_dir():
         return list(outline_meds(_export(top, path, "meds")))
     usable = [file for file in stems.values() if not _NOT_DATA.match(file.name) or file == place]
-    if not usable and any(kind_of(file) in JSON for file in everything):
+    if any(kind_of(file) == ".ndjson" or (kind_of(file) in JSON and not usable) for file in everything):
         return list(outline_coded(_export(top, path, "fhir")))
     if not usable and len(archives := [file for file in everything if kind_of(file) == ".zip"]) == 1:
         return _outline(str(archives[0]), top)
-    tables = list(_tables(usable, path, top))
+    for pattern, kind in ((_BIOTAB, "TCGA's biotab files"), (_CBIOPORTAL, "a cBioPortal study")):
+        if named := {
+            stem[1] or "timeline": file for file in usable if (stem := pattern.fullmatch(stem_of(file)))
+        }:
+            top.notes.append(f"Recognised as {kind}.")
+            return outline_tables(list(_tables(named, path, top)), top)
+    tables = list(_tables({stem_of(file): file for file in usable}, path, top))
     if any(is_dictionary(found.table) for found in tables):
         export, project = _export(top, path, "redcap"), Redcap.at(place, Source())
         top.settings |= {"time_unit": "visit"} if project.data.has("visit") else {}
         return list(outline_redcap(export, project))
-    for mark, kind in (
-        ("org_clinical_", "These are TCGA biotab files."),
-        ("data_timeline", "This is a cBioPortal study."),
-    ):
-        top.notes += [kind] * any(mark in stem for stem in stems)
     return outline_tables(tables, top)
+
+
+def _revise(sections: list[Section], records: Records) -> None:
+    """What only the records as a whole can show: what a feature gives away, and what kind the times are."""
+    top, patients = sections[:2]
+    for name, reason in later_features(records).items():
+        patients.hold_back(name, f"may be later knowledge: {reason}")
+    if records.clock.dated:
+        top.settings.pop("time_unit", None)
+    elif "time_unit" not in top.settings:
+        top.settings["time_unit"] = "day"
+        top.notes.append("Times are numbers. Correct `time_unit` if they do not count days.")
+
+
+def _name_apart(sections: list[Section]) -> None:
+    taken = {"", *_ORDER}
+    for section in sections:
+        if section.key[:1] in (("events",), ("therapies",)):
+            stem = re.sub(r"\W+", "_", category_key(section.key[1])).strip("_")
+            name = next(
+                each for each in chain([stem], (f"{stem}_{n}" for n in count(2))) if each not in taken
+            )
+            section.key = (section.key[0], name)
+            taken.add(name)
 
 
 def _outline_database(source: str, top: Section) -> list[Section]:
@@ -121,19 +144,15 @@ def _export(top: Section, path: Path, format: str, **more: Any) -> Export:
     return Export(defaults)
 
 
-def _tables(found: list[File], path: Path, top: Section) -> Iterator[Found]:
-    from treatwise.records.formats.workbook import sheet_names
-
-    for file in found:
+def _tables(found: dict[str, File], path: Path, top: Section) -> Iterator[Found]:
+    for name, file in found.items():
         where = {"source": str(file)} if isinstance(file, Path) else {"source": str(path), "table": file.name}
-        name = stem_of(file)
-        name = _AROUND_NAME.sub("", name.rpartition("_")[0] + "_x" if "org_clinical_" in name else name)
         try:
             sheets = sheet_names(file) if kind_of(file) in files.WORKBOOKS and "table" not in where else []
             for sheet in sheets if len(sheets) > 1 else ():
                 yield Found(sheet, {**where, "table": sheet}, read_table(file, sheet, Source(), None))
             if len(sheets) < 2:
-                yield Found(name.removesuffix("_x"), where, read_table(file, None, Source(), None))
+                yield Found(name, where, read_table(file, None, Source(), None))
         except TreatwiseError as error:
             if len(found) == 1:
                 raise
@@ -144,8 +163,8 @@ def _share_settings(top: Section, sections: list[Section]) -> None:
     """What most sections say alike moves to the top."""
     for key in ("source", "id", "time"):
         values = Counter(section.settings[key] for section in sections if key in section.settings)
-        for value, count in values.most_common(1):
-            if count > 1 and (key != "source" or len(values) == 1):
+        for value, uses in values.most_common(1):
+            if uses > 1 and (key != "source" or len(values) == 1):
                 top.settings[key] = value
                 for section in sections:
                     if section.settings.get(key) == value:

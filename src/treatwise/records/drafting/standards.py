@@ -101,13 +101,11 @@ def outline_meds(export: Export) -> Iterator[Section]:
     named = [each for each in kinds if TREATMENT.search(each.lower().replace("_", " "))]
     therapies = (named or kinds)[:1]
     for prefix in dict.fromkeys([*therapies, *kinds[:MOST_KINDS]]):
-        name = re.sub(r"\W+", "_", prefix.lower()).strip("_")
-        name += "_rows" * (name in ("patients", "outcome", "plan", ""))
         if prefix in therapies:
-            yield _therapy(name, {"prefixes": [prefix]}, people)
+            yield _therapy(prefix, {"prefixes": [prefix]}, people)
         else:
             said = {"measure": "code", "value": "value"} if prefix in measured else {"features": ["name"]}
-            yield Section(("events", name), {"prefixes": [prefix], **said})
+            yield Section(("events", prefix), {"prefixes": [prefix], **said})
 
 
 def outline_redcap(export: Export, project: Redcap) -> Iterator[Section]:
@@ -131,7 +129,7 @@ def outline_redcap(export: Export, project: Redcap) -> Iterator[Section]:
                 ("therapies", field.name),
                 {**where, "unless": {field.name: ""}, "any_of": [field.name], **boxes},
             )
-        section = Section(("patients",), {}) if baseline else Section(("events", f"{form}_form"), where)
+        section = Section(("patients",), {}) if baseline else Section(("events", form), where)
         name_features(
             section,
             table,

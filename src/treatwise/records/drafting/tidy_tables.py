@@ -3,14 +3,15 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from treatwise.errors import TreatwiseError
 from treatwise.records.drafting.outline import Section
-from treatwise.records.drafting.screening import TREATMENT, look_at, name_features, name_labels
+from treatwise.records.drafting.screening import TREATMENT, Look, look_at, name_features, name_labels
 from treatwise.records.identifiers import identified, numbered_rows
 from treatwise.records.reshaping import combinations, lengthened
 from treatwise.records.table import Table
@@ -23,18 +24,23 @@ _IDS = (
     rf"^{_PERSON} ?(id|no|nr|number|code|key|identifier)?$|^(usubjid|mrn|pid)$",
     r"patient barcode$",
     rf"{_PERSON}.*id$",
-    r"^id$",
 )
 _UNITS = r"(minute|hour|day|week|month|year)"
 _TIMES = (
     r"start|authored|onset",
     rf"^({_UNITS}s?|date|time|datetime|timestamp|datum)$",
     r"date|offset|days? to|time",
+    rf"\b{_UNITS}s?\b",
+    r"^(visit|session)( (no|number))?$",
 )
-_TIMES += (rf"\b{_UNITS}s?\b", r"^(visit|session)( (no|number))?$")
 _NOT_A_START = re.compile(r"\b(end(ed)?|stop|birth|death|form|last|discharge|created|updated)")
 _PATIENTS = re.compile(r"patient|person|demograph|baseline|subject|participant|cohort")
 _THERAPIES = re.compile(rf"{TREATMENT.pattern}|radiation|surg|systemic|chemo")
+_MEASUREMENT = {
+    "measure": r"(lab ?)?(test|analyte|item|loinc|name|code)( ?name| ?code)?",
+    "value": r"(lab ?|numeric )?(value|result)(num)?",
+    "unit": r"units?|valueuom",
+}
 _VISIT_COLUMN = re.compile(
     r"(.*?[a-z])[ ._]*(?:(pre|base(?:line)?|bl|intake)"
     r"|(?:[vwmdt]|visit|week|month|day)?[ ._]*(\d+)[ ._]*([dwmy])?)"
@@ -60,54 +66,58 @@ def outline_tables(tables: list[Found], top: Section) -> list[Section]:
     sections: list[Section] = []
     for found in sorted(tables, key=lambda each: not _PATIENTS.search(each.name.lower())):
         id = _id_column(found, shared)
-        if wide := _visit_columns(found):
-            sections += _from_wide(found, id or ROW_NUMBER, wide, top)
-            continue
+        if len(tables) == 1 and (wide := _visit_columns(found)):
+            return _from_wide(found, id or ROW_NUMBER, wide, top)
         if id is None:
             top.notes.append(f"'{found.name}' is not used: no column looks like a patient id.")
             continue
         rows = identified(found.table, id)
         found = Found(found.name, {**found.settings, "id": id}, rows.table)
         time, once = _time_column(found, id), len(rows.ids) == len(rows.table)
+        timed = Found(found.name, {**found.settings, "time": time}, found.table)
+        others = [name for name in found.columns if name != id]
+        treatments = [name for name in others if name != time and TREATMENT.search(column_key(name))]
         first = not any(section.key == ("patients",) for section in sections)
+        if once and time and treatments and len(tables) == 1:
+            baseline = [name for name in others if name not in (time, *treatments)]
+            return [_patients(found, baseline), *_timed(replace(timed, name="treatment"), top, treatments)]
         if once and first and (not time or _PATIENTS.search(found.name.lower())):
-            sections.append(_patients(found, [name for name in found.columns if name != id]))
+            sections.append(_patients(found, others))
         elif time:
-            sections += _timed(Found(found.name, {**found.settings, "time": time}, found.table), top)
+            sections += _timed(timed, top, [name for name in others if name != time])
         else:
             top.notes.append(f"'{found.name}' is not used: no column looks like a time.")
     return sections
 
 
 def _id_column(found: Found, shared: Counter[str]) -> str | None:
-    ranked = [
-        (-shared[column_key(name)], rank, name)
-        for name in found.columns
-        for rank, pattern in enumerate(_IDS)
-        if re.search(pattern, column_key(name)) and (rank < 3 or len(found.columns) > 1)
-    ]
-    certain = [each for each in ranked if each[1] < 3]
-    first = found.columns[0]
-    return min(certain or ranked)[2] if ranked else first if shared[column_key(first)] > 1 else None
+    """The column named like an id that most tables share; else a plain "id"; else a shared first column."""
+    for patterns in (_IDS, (r"^id$",)):
+        ranked = [
+            (-shared[column_key(name)], rank, name)
+            for name in found.columns
+            for rank, pattern in enumerate(patterns)
+            if re.search(pattern, column_key(name))
+        ]
+        if ranked:
+            return min(ranked)[2]
+    return next((name for name in found.columns[:1] if shared[column_key(name)] > 1), None)
 
 
 def _time_column(found: Found, id: str) -> str | None:
-    for pattern in _TIMES:
-        for name in found.columns:
-            if (
-                name != id
-                and re.search(pattern, column_key(name))
-                and not _NOT_A_START.search(column_key(name))
-            ):
-                try:
-                    times = read_times(found.table.cells(name), Source())
-                except TreatwiseError as error:
-                    if "ambiguous" in error.problem:
-                        return name
-                    continue
-                if times.dated is not None and np.isnan(times.values).mean() < 0.9:
-                    return name
-    return None
+    starts = [name for name in found.columns if name != id and not _NOT_A_START.search(column_key(name))]
+    named = (name for pattern in _TIMES for name in starts if re.search(pattern, column_key(name)))
+    return next((name for name in named if _has_times(found.table, name)), None)
+
+
+def _has_times(table: Table, column: str) -> bool:
+    """Ambiguous dates are times all the same: the draft then asks for their order."""
+    cells = table.cells(column)
+    for order in (None, "dmy"):
+        with suppress(TreatwiseError):
+            times = read_times(cells, Source.model_validate({"date_order": order}))
+            return times.dated is not None and bool(np.isnan(times.values).mean() < 0.9)
+    return False
 
 
 def _patients(found: Found, names: list[str]) -> Section:
@@ -121,81 +131,64 @@ def _patients(found: Found, names: list[str]) -> Section:
     return section
 
 
-def _timed(found: Found, top: Section, others: list[str] | None = None) -> Iterator[Section]:
-    id, time = found.settings["id"], found.settings["time"]
-    names = [name for name in others or found.columns if name not in (id, time)]
-    if unit := re.search(_UNITS, time.lower()):
-        top.settings.setdefault("time_unit", unit[0])
-    elif "offset" in time.lower() and column_key(id) == "patientunitstayid":
-        top.settings.setdefault("time_unit", "minute")  # as eICU documents its offsets
-    moments = combinations(found.table, (id, time))[1]
-    key = re.sub(r"\W+", "_", found.name.lower()).strip("_")
-    key += "_rows" * (key in ("patients", "outcome", "plan", ""))
+def _timed(found: Found, top: Section, names: list[str]) -> Iterator[Section]:
+    """Therapies if the table is named so. Otherwise events, and therapies of the columns that are."""
+    where, table = found.settings, found.table
+    _note_unit(top, where["id"], where["time"])
+    moments = combinations(table, (where["id"], where["time"]))[1]
     if _THERAPIES.search(column_key(found.name)):
-        name_labels(section := Section(("therapies", key), dict(found.settings)), found.table, names, moments)
-        yield section
+        therapies = Section(("therapies", found.name), dict(where))
+        name_labels(therapies, table, names, moments)
+        yield therapies
         return
-    looks = [look_at(found.table, name, baseline=False) for name in names]
-    chosen = [
-        look.name
-        for look in looks
-        if TREATMENT.search(column_key(look.name)) and look.distinct and not look.fault
-    ]
-    name_features(
-        section := Section(("events", key), dict(found.settings)),
-        found.table,
-        [n for n in names if n not in chosen],
-    )
-    _name_measurements(section)
-    yield section
+    usable = [look for name in names if not (look := look_at(table, name, baseline=False)).fault]
+    chosen = {look.name: look for look in usable if look.distinct and TREATMENT.search(column_key(look.name))}
+    events = Section(("events", found.name), dict(where))
+    name_features(events, table, _after_measurements(events, [name for name in names if name not in chosen]))
+    yield events
     if chosen:
-        name_labels(
-            section := Section(("therapies", f"{key}_treatment"), dict(found.settings)),
-            found.table,
-            chosen,
-            moments,
-        )
-        yield section
-        for score in [look for look in looks if look.is_number and not look.fault][:1]:
-            actions = next(look.column.categories or () for look in looks if look.name == chosen[0])
-            yield from _plan(found.settings, score.name, score.column.values, chosen[0], actions)
+        therapies = Section(("therapies", next(iter(chosen))), dict(where))
+        name_labels(therapies, table, list(chosen), moments)
+        yield therapies
+        for score in [look for look in usable if look.is_number][:1]:
+            yield from _plan(where, score, next(iter(chosen.values())))
 
 
-def _name_measurements(section: Section) -> None:
-    """A table with a test's name in one column and its result in another."""
-    names = [*section.settings["features"], *section.held_back]
-    test = next(
-        (name for name in names if re.search(r"^(lab ?)?(test|analyte|item|loinc|name)", column_key(name))),
-        None,
-    )
-    value = next(
-        (name for name in names if re.search(r"^(lab ?|numeric )?(value|result)(num)?$", column_key(name))),
-        None,
-    )
-    if test and value:
-        for name in (test, value):
-            section.hold_back(name, "")
-            del section.held_back[name]
-        section.settings |= {"measure": test, "value": value}
+def _note_unit(top: Section, id: str, time: str) -> None:
+    named = re.search(_UNITS, time.lower())
+    eicu = "offset" in time.lower() and column_key(id) == "patientunitstayid"
+    unit = named[0] if named else "minute" if eicu else None
+    if unit and top.settings.setdefault("time_unit", unit) != unit:
+        problem = f"Some tables count {unit}s and others {top.settings['time_unit']}s."
+        raise TreatwiseError(problem, "Draft from the tables of one unit; add the others with a `query`.")
 
 
-def _plan(
-    where: dict[str, Any], score: str, scores: np.ndarray, treatment: str, actions: tuple[str, ...]
-) -> list[Section]:
+def _after_measurements(section: Section, names: list[str]) -> list[str]:
+    """The names that remain, once a column of tests and a column of their results are named as such."""
+    found = {
+        key: name
+        for key, pattern in _MEASUREMENT.items()
+        for name in reversed(names)
+        if re.fullmatch(pattern, column_key(name))
+    }
+    if not {"measure", "value"} <= found.keys():
+        return names
+    section.settings |= found
+    return [name for name in names if name not in found.values()]
+
+
+def _plan(where: dict[str, Any], score: Look, treatment: Look) -> list[Section]:
     """Only the study's author knows which way is better and what things cost, so these stay comments."""
+    scores = score.column.values
     span = [int(np.floor(np.nanmin(scores))), int(np.ceil(np.nanmax(scores)))]
-    note = "To plan treatment over visits, fill in every ? and uncomment these three sections."
+    note = "To plan over visits, uncomment these three sections, fill in every ?, and check the range."
+    outcome = {**where, "value": score.name, "range": span, "better": "lower or higher?"}
+    plan = {**where, "treatment": treatment.name, "visits": "?", "every": "?", "worth": "?"}
+    actions = {action: {"cost": "?"} for action in (treatment.column.categories or ())[:20]}
     return [
-        Section(
-            ("outcome",),
-            {**where, "value": score, "range": span, "better": "lower or higher?"},
-            [note],
-            idle=True,
-        ),
-        Section(
-            ("plan",), {**where, "treatment": treatment, "visits": "?", "every": "?", "worth": "?"}, idle=True
-        ),
-        Section(("plan", "actions"), {action: {"cost": "?"} for action in actions[:20]}, idle=True),
+        Section(("outcome",), outcome, [note], idle=True),
+        Section(("plan",), plan, idle=True),
+        Section(("plan", "actions"), actions, idle=True),
     ]
 
 
@@ -205,7 +198,8 @@ def _visit_columns(found: Found) -> dict[str, dict[str, int]]:
     for name in found.columns:
         if (parts := _VISIT_COLUMN.fullmatch(name.lower())) and look_at(found.table, name, False).is_number:
             stems.setdefault(parts[1], {})[name] = int(parts[3] or 0)
-    treated = any(TREATMENT.search(column_key(name)) for name in found.columns)
+    visits = {name for columns in stems.values() for name in columns}
+    treated = any(TREATMENT.search(column_key(name)) for name in found.columns if name not in visits)
     return {stem: columns for stem, columns in stems.items() if treated and len(set(columns.values())) > 2}
 
 

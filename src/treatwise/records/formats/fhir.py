@@ -127,10 +127,6 @@ class Fhir:
         if kind is None:
             remedy = did_you_mean(table or "", known.values()) or f"One of {', '.join(known.values())}."
             raise TreatwiseError("A FHIR section needs a resource type as its `table`.", remedy)
-        if section.ancestors:
-            raise TreatwiseError(
-                "FHIR resources do not say what a code's ancestors are.", "List the `codes`."
-            )
         origin = f"{self.origin}, {kind}"
         if kind == "Patient":
             return replace(text_table(self.rows[kind], origin, PATIENT_COLUMNS), numbers=None)

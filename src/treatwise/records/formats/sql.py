@@ -12,12 +12,12 @@ from treatwise.errors import TreatwiseError
 from treatwise.records.dates import SECONDS_A_DAY
 from treatwise.records.numbers import read_numbers
 from treatwise.records.spelling import is_missing
-from treatwise.records.table import Cells, Table, as_numpy
+from treatwise.records.table import Cells, Table
 from treatwise.records.times import read_times
 from treatwise.study.names import column_key
 from treatwise.study.source import Source
 
-SEALED: dict[str, str | bool | int | float | list[str]] = {
+_SEALED: dict[str, str | bool | int | float | list[str]] = {
     "enable_external_access": False,
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -30,7 +30,7 @@ _UNKNOWN_TABLE = re.compile(r'Table with name "?(.+?)"? does not exist')
 def run_query(section: Source, name: str, open_table: Callable[[str], Table]) -> Table:
     """Each table that the query names is read by `open_table`, so by the same rules as any other."""
     query, origin = str(section.query), f"the query of '{name}'"
-    with duckdb.connect(config=SEALED) as database:
+    with duckdb.connect(config=_SEALED) as database:
         try:
             database.execute("SET TimeZone = 'UTC'; SET lock_configuration = true")
             if database.extract_statements(query)[-1].type != duckdb.StatementType.SELECT:
@@ -69,42 +69,45 @@ def _typed(table: Table, section: Source) -> pa.Table:
     """Text columns of numbers or dates get those types, and missing marks are NULL. Ids stay text."""
     columns = {}
     for name in filter(None, table.data.column_names):
-        column = table.column(name)
-        if pa.types.is_string(getattr(column.type, "value_type", column.type)) and not pa.types.is_nested(
-            column.type
-        ):
+        columns[name] = column = table.column(name)
+        kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+        if kind in (pa.string(), pa.large_string()):
             cells = table.cells(name)
-            is_id = column_key(name) == column_key(section.id or "patient")
-            column = _text(cells, section) if is_id else _as_it_looks(cells, section)
-        columns[name] = column
+            typed = None if _holds_codes(cells, section) else _as_it_looks(cells, section)
+            columns[name] = _text(cells, section) if typed is None else typed
     return pa.table(columns)
 
 
+def _holds_codes(cells: Cells, section: Source) -> bool:
+    """Whether a number could not be spelled back: an id, "007", or a category such as "250.10"."""
+
+    def has(pattern: str) -> bool:
+        return bool(pc.any(pc.match_substring_regex(cells.texts, pattern)).as_py())
+
+    name = column_key(cells.column)
+    named = (column for key in ("one_of", "any_of", "categorical") for column in getattr(section, key, ()))
+    if name == column_key(section.id or "patient") or has(r"^(0\d+|-?\d{16,})$"):
+        return True
+    return name in map(column_key, named) and has(r"^\d+\.\d*0$")
+
+
 def _text(cells: Cells, section: Source) -> pa.Array:
-    texts = [
-        None if is_missing(text, section.missing) and text != "-" else text
-        for text in cells.texts.to_pylist()
-    ]
-    return pa.array(texts, pa.string()).take(cells.index)
+    missing = [text != "-" and is_missing(text, section.missing) for text in cells.texts.to_pylist()]
+    return pc.if_else(pa.array(missing, pa.bool_()), None, cells.texts).take(cells.index)
 
 
-def _as_it_looks(cells: Cells, section: Source) -> pa.Array:
+def _as_it_looks(cells: Cells, section: Source) -> pa.Array | None:
+    """None for text. So too for a doubtful column, which is refused later if the study goes on to use it."""
     numbers = read_numbers(cells, section)
-    codes = as_numpy(pc.match_substring_regex(cells.texts, r"^(0\d+|-?\d{16,})$")).any()
     try:
-        if numbers.stray.any() or codes:
-            days = read_times(cells, section, expect_dates=True).values
-            if np.isnan(days).all():
-                return _text(cells, section)
-            moments = pa.array(np.round(days * SECONDS_A_DAY * 1000), from_pandas=True).cast(pa.int64())
-            return moments.cast(pa.timestamp("ms"))
+        if numbers.stray.any():
+            moments = np.round(read_times(cells, section, expect_dates=True).values * SECONDS_A_DAY * 1000)
+            dates = pa.array(moments, from_pandas=True).cast(pa.int64()).cast(pa.timestamp("ms"))
+            return None if dates.null_count == len(dates) else dates
         values = pa.array(numbers.by_row(), from_pandas=True)
     except TreatwiseError:
-        return _text(cells, section)  # refused later, if the study goes on to use it
-    if values.null_count == len(values):
+        return None
+    given = numbers.values[~np.isnan(numbers.values)]
+    if not len(given):
         return pa.nulls(len(values))
-    return (
-        values.cast(pa.int64())
-        if not np.nansum(np.abs(numbers.values) % 1 + (np.abs(numbers.values) > 2**53))
-        else values
-    )
+    return values.cast(pa.int64()) if ((given % 1 == 0) & (np.abs(given) < 2**53)).all() else values

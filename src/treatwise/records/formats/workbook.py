@@ -1,16 +1,22 @@
 """Excel and OpenDocument workbooks."""
 
-from collections.abc import Collection
+import io
+import re
+import zipfile
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import fastexcel
 import pyarrow as pa
 
 from treatwise.errors import TreatwiseError
-from treatwise.records.formats.files import AbsentTable, File, opened
+from treatwise.records.formats.files import AbsentTable, File, kind_of, opened
 from treatwise.records.formats.header import ROWS_SEARCHED, Header, find_header
 from treatwise.records.table import Table
 from treatwise.study.names import column_key, did_you_mean
+
+MOST_CELLS = 100_000_000
 
 
 def sheet_names(file: File) -> list[str]:
@@ -46,10 +52,26 @@ def _origin(file: File, sheet: str | None) -> str:
 def _open(file: File) -> fastexcel.ExcelReader:
     try:
         with opened(file) as stream:
-            return fastexcel.read_excel(stream.read())
+            content = stream.read()
+            if kind_of(file) in (".xlsx", ".xlsm") and max(_extents(content), default=0) > MOST_CELLS:
+                remedy = "Delete the rows and columns beyond the table, or save it as CSV."
+                raise TreatwiseError(f"has a sheet that spans over {MOST_CELLS:,} cells.", remedy, file)
+            return fastexcel.read_excel(content)
     except fastexcel.FastExcelError as error:
         remedy = "Save it as .xlsx, without a password."
         raise TreatwiseError("cannot be read as a workbook.", remedy, file) from error
+
+
+def _extents(content: bytes) -> Iterator[int]:
+    """Each sheet's rows times columns. The reader allocates them all, even for one stray cell far away."""
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(content)) as archive:
+        for name in archive.namelist():
+            with archive.open(name) as part:
+                corner = re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,7})"', part.read(4096))
+            if corner:
+                yield int(corner[2]) * sum(
+                    (letter - 64) * 26**at for at, letter in enumerate(corner[1][::-1])
+                )
 
 
 def _load(book: fastexcel.ExcelReader, sheet: str, file: File) -> pa.Table:
