@@ -96,26 +96,36 @@ def _parse(url: str) -> sql.URL:
     return address.set(drivername="postgresql") if address.drivername == "postgres" else address
 
 
-@contextmanager
-def _connected(url: str) -> Iterator[sql.Connection]:
-    """Whatever is not committed is rolled back. Errors name the database without its password."""
+def engine_for(url: str, **options: Any) -> sql.Engine:
+    """An engine with the password from the environment, whose errors quote no row."""
     address = _parse(url)
     if address.username and not address.password and os.environ.get(PASSWORD):
         address = address.set(password=os.environ[PASSWORD])
     if address.get_backend_name() == "postgresql" and "connect_timeout" not in address.query:
         address = address.update_query_dict({"connect_timeout": str(SECONDS_TO_CONNECT)})
     try:
-        engine = sql.create_engine(address, poolclass=sql.NullPool, hide_parameters=True)
+        return sql.create_engine(address, hide_parameters=True, **options)
     except (ImportError, sql.exc.ArgumentError):
         remedy = "Install its SQLAlchemy driver (for PostgreSQL, treatwise[postgres]), or give a local file."
         raise TreatwiseError("is not a database that can be opened here.", remedy, shown(url)) from None
+
+
+@contextmanager
+def answering(url: str) -> Iterator[None]:
+    """Turn the database's errors into messages that name it without its password."""
     try:
-        with engine.connect() as connection:
-            yield connection
+        yield
     except sql.exc.SQLAlchemyError as error:
         problem = str(getattr(error, "orig", error)).strip().split("\n")[0]
         remedy = f"The password is read from {PASSWORD}." if "password" in problem else ""
         raise TreatwiseError(f"answered: {problem.rstrip('.')}.", remedy, shown(url)) from None
+
+
+@contextmanager
+def _connected(url: str) -> Iterator[sql.Connection]:
+    """Whatever is not committed is rolled back."""
+    with answering(url), engine_for(url, poolclass=sql.NullPool).connect() as connection:
+        yield connection
 
 
 def _names(connection: sql.Connection, schema: str | None) -> list[str]:
