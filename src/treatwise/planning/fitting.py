@@ -80,10 +80,15 @@ def _require_outcomes(courses: Courses) -> None:
 
 def _doubts(objective: Objective, dynamics: Dynamics, experience: Experience) -> Iterator[Finding]:
     plan = objective.plan
-    for name, given, stated in zip(plan.actions, experience.given, objective.stated, strict=True):
+    for (name, action), given, stated in zip(
+        plan.actions.items(), experience.given, objective.stated, strict=True
+    ):
         if given < LEAST_PATIENTS and np.isnan(stated):
             message = f"Fewer than {LEAST_PATIENTS} patients had '{name}', too few to advise a change to it."
             yield Finding("rare_action", message)
+        if (action.stop or action.maintenance) and objective.outcome.well is None and plan.model == "default":
+            message = f"'{name}' is for the well, so it is never advised until `well` is set under [outcome]."
+            yield Finding("nobody_well", message)
     if plan.stop is not None:
         message = (
             f"What follows the end of care is assumed: the score changes by {plan.after_stop:g} a visit."

@@ -76,15 +76,15 @@ def forecast_scores(
 ) -> Forecasts:
     """`expected` and `before` are the mean and variance of severity on arriving at each [patient, visit].
 
-    A score that follows others of the same visit is forecast from those too.
+    A score is forecast as one of the visit nearest to it, from any earlier ones of that visit too. Whether it
+    then counts towards the next visit turns on later rows, which a forecast must not know.
     """
-    scores, cell = layout.scores, (layout.scores.patient, layout.score_visit)
-    place = np.arange(len(scores))
-    new_visit = (np.diff(cell[0], prepend=-1) != 0) | (np.diff(cell[1], prepend=-1) != 0)
-    new_time = new_visit | (np.diff(scores.time, prepend=np.nan) != 0)
-    visit_start, time_start = (
-        np.maximum.accumulate(np.where(each, place, 0)) for each in (new_visit, new_time)
-    )
+    scores, visits = layout.scores, layout.courses.visits
+    cell = (scores.patient, layout.schedule.nearest(scores.patient, scores.time))
+    first_visit = scores.patient.astype(np.int64) * visits
+    visit_start = np.searchsorted(first_visit + layout.score_visit, first_visit + cell[1])
+    new_time = (np.diff(scores.patient, prepend=-1) != 0) | (np.diff(scores.time, prepend=np.nan) != 0)
+    time_start = np.maximum.accumulate(np.where(new_time, np.arange(len(scores)), 0))
     running = np.append(0, scores.value.cumsum())
     count, total = time_start - visit_start, running[time_start] - running[visit_start]
     variance = before[cell] * error / (error + count * before[cell])

@@ -12,14 +12,15 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.planning.courses import Courses, one_hot
-from treatwise.planning.dynamics import Dynamics
+from treatwise.planning.dynamics import Dynamics, logistic
 from treatwise.planning.estimation import Evidence, change_evidence, no_evidence, typical_surprise
 from treatwise.planning.leaving import at_risk, drops, leaving_chances
 from treatwise.planning.shrinkage import Family, shrink
 from treatwise.planning.surface import CONSTANT, LEVEL, Surface
 
 _KINDS = (Family.EFFECT, Family.MODIFIER, Family.MODIFIER)
-_DROPOUTS_OF_PRIOR = 20.0
+_VISITS_OF_FIT = 500
+"""A factor on drop-out starts from 1, as if this many new visits had gone as the fit foresaw."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +64,7 @@ def taught(dynamics: Dynamics, lessons: Lessons) -> Dynamics:
     shown = np.minimum(np.abs(weights) / np.sqrt(covariance.diagonal()), 1)
     change = _moved(dynamics.change, _directions(dynamics), weights, covariance * np.outer(shown, shown))
 
-    prior = min(dynamics.dropouts + 0.5, _DROPOUTS_OF_PRIOR)
+    prior = _VISITS_OF_FIT * logistic(np.array(dynamics.log_odds))
     factors = np.log((lessons.dropped + prior) / (lessons.foreseen + prior))
     each = np.array([dynamics.leaving.columns.find(action, CONSTANT) for action in range(len(factors))]).T
     leaving = _moved(

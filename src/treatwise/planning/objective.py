@@ -135,12 +135,6 @@ class Objective:
 
 def state_objective(outcome: Outcome, plan: Plan, courses: Courses | None = None) -> Objective:
     """The study's objective, with the costs and risks that it does not state estimated from `courses`."""
-    for name, action in plan.actions.items():
-        if (action.stop or action.maintenance) and outcome.well is None and plan.model == "default":
-            raise TreatwiseError(
-                f"'{name}' is offered only to a patient who is probably well, and no score counts as well.",
-                "Set `well` under [outcome].",
-            )
     costs = np.full(len(plan.actions), np.nan)
     risks = np.zeros((len(plan.actions), len(harm_names(plan))))
     if courses is not None:

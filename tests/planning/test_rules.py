@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+from tests.planning.made import with_action
+from treatwise.demo.clinic import CLINICS
+from treatwise.errors import TreatwiseError
+from treatwise.planning.rules import check_rules, permitted
+from treatwise.records.records import Column
+
+FEATURES = {
+    "Age": Column(np.array([30, 70, np.nan])),
+    "home town": Column(np.array([0, 1, -1]), ("O'Hare", "secret")),
+}
+
+
+def plan(condition):
+    return with_action(CLINICS["demo"].plan, "therapy", only_if=condition)
+
+
+@pytest.mark.parametrize(
+    ("condition", "expected"),
+    [
+        ("age < 65", [True, False, False]),
+        ("NOT age < 65", [False, True, False]),
+        ("age IS NULL OR \"home town\" = 'O''Hare'", [True, False, True]),
+        ("score > 15 AND visit = 2 -- a comment", [False, True, True]),
+        ("previous_action <> 'medication'", [False, True, False]),
+        ("false", [False, False, False]),
+    ],
+)
+def test_a_condition_must_be_true_and_null_forbids(condition, expected):
+    holds = permitted(
+        plan(condition), FEATURES, np.array([10.0, 20, 30]), np.array([2]), np.array([-1, 0, 1])
+    )
+    assert np.broadcast_to(holds, (3, 4)).T.tolist() == [expected, *[[True] * 3] * 3]
+
+
+@pytest.mark.parametrize(
+    ("condition", "message"),
+    [
+        ("agee < 65", "Did you mean 'age'"),
+        ("age <", "not a SQL condition"),
+        ("true); SELECT (1", "not a SQL condition"),
+        ("age > (SELECT count(*) FROM read_csv('patients.csv'))", "no query inside"),
+        ("age > avg(age) OVER ()", "no query inside"),
+        ("age > avg(age)", "cannot be worked out"),
+        ('"home town"::INTEGER > 3', "cannot be worked out"),
+    ],
+)
+def test_a_bad_condition_is_refused_without_quoting_a_cell(condition, message):
+    with pytest.raises(TreatwiseError, match=message) as refusal:
+        check_rules(plan(condition), FEATURES)
+    assert "Hare" not in str(refusal.value)
