@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from treatwise.api import evaluate as evaluate
     from treatwise.api import fit as fit
+    from treatwise.api import simulate as simulate
     from treatwise.checking import check as check
     from treatwise.errors import TreatwiseError as TreatwiseError
     from treatwise.model.model import Model as Model
@@ -27,6 +28,7 @@ _MODULES = {
     "parse_study": "study",
     "read_records": "records.read",
     "showing_progress": "progress",
+    "simulate": "api",
 }
 __all__ = list(_MODULES)
 

@@ -1,5 +1,6 @@
 """The public verbs: evaluate, fit and simulate."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -16,6 +17,7 @@ from treatwise.records.records import Records
 from treatwise.study import Study
 
 if TYPE_CHECKING:
+    from treatwise.evidence.plan.simulated import Simulation
     from treatwise.report.evaluation import Evaluation
 
 
@@ -81,8 +83,23 @@ def fit(
     if study.plan:
         from treatwise.evidence.plan.evaluate import judge_plan
 
-        verdict = judge_plan(study, records, seed)
+        verdict = judge_plan(study, records, seed, classifier=classifier)
     return replace(model, card=replace(model.card, verdict=verdict, validation=validation))
+
+
+def simulate(
+    study: Study,
+    *,
+    only: Sequence[str] = (),
+    patients: int = 500,
+    replications: int = 10,
+    classifier: Classifier | None = None,
+    seed: int = 0,
+) -> "Simulation":
+    """Compare policies on simulated patients who start from real intakes, and run the sweeps, or `only` some."""
+    from treatwise.evidence.plan.experiments import simulate_study
+
+    return simulate_study(study, read_records(study), seed, patients, replications, only, classifier)
 
 
 def _reviewed(study: Study, records: Records) -> Records:

@@ -1,7 +1,7 @@
 import numpy as np
 
 from tests.practice.tables import choices
-from treatwise.practice.boosting import _Booster, fit_trees
+from treatwise.practice.boosting import _Booster, fit_trees, scout_trees
 from treatwise.practice.inputs import Inputs
 
 
@@ -30,5 +30,6 @@ def test_held_out_labels_have_no_say_in_the_trees():
 def test_constant_inputs_give_the_base_rates():
     inputs, decisions, _ = choices(200, seed=0)
     constant = Inputs(np.ones_like(inputs.values), inputs.columns)
-    logits = fit_trees(constant, decisions, 10, 0.1, seed=0).logits(inputs.values)
+    scout = scout_trees(constant, decisions, decisions.patient < 20, seed=0)
+    logits = fit_trees(constant, decisions, [scout], 0.1, seed=0).logits(inputs.values)
     np.testing.assert_allclose(1 / (1 + np.exp(-logits[0])), decisions.chosen.mean(axis=0), atol=0.005)

@@ -12,6 +12,8 @@ from treatwise.cli.export import export
 from treatwise.cli.fit import fit
 from treatwise.cli.init import init
 from treatwise.cli.recommend import recommend
+from treatwise.cli.serve import serve
+from treatwise.cli.simulate import simulate
 from treatwise.cli.update import update
 from treatwise.errors import TreatwiseError
 
@@ -19,7 +21,7 @@ from treatwise.errors import TreatwiseError
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (demo, init, check, evaluate, fit, recommend, update, export):
+for command in (demo, init, check, evaluate, fit, recommend, simulate, update, serve, export):
     app.command()(command)
 
 

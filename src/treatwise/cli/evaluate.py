@@ -6,12 +6,12 @@ from typing import Annotated, Literal
 import typer
 
 import treatwise
-from treatwise.cli.shell import Seed, StudyFile
+from treatwise.cli.shell import ReportFolder, Seed, StudyFile
 
 
 def evaluate(
     study: StudyFile,
-    out: Annotated[Path, typer.Option(help="The folder for report.html and its files.")],
+    out: ReportFolder,
     split: Annotated[
         Literal["patient", "time", "site"], typer.Option(help="How patients are held out.")
     ] = "patient",
@@ -27,8 +27,6 @@ def evaluate(
     seed: Seed = 0,
 ) -> None:
     """Score the models on held-out patients, and write the report."""
-    if out.exists() and not out.is_dir():
-        raise treatwise.TreatwiseError("this is a file.", "Give --out a folder.", file=out)
     saved = treatwise.load_model(model) if model else None
     with treatwise.showing_progress():
         evaluation = treatwise.evaluate(

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 import treatwise
+from treatwise.cli.serve import ServiceDatabase
 from treatwise.cli.shell import Seed, StudyFile, require_model_path, warn
 
 
@@ -14,12 +15,18 @@ def fit(
     study: StudyFile,
     out: Annotated[Path, typer.Option(help="The model file to write.")],
     evidence: Annotated[Path | None, typer.Option(help="An evaluation's folder, for the model card.")] = None,
+    service: ServiceDatabase = None,
     seed: Seed = 0,
 ) -> None:
     """Fit on every patient, and write one model file."""
     require_model_path(out)
     with treatwise.showing_progress():
-        model = treatwise.fit(treatwise.load_study(study), evidence=evidence, seed=seed)
+        loaded, records = treatwise.load_study(study), None
+        if service:
+            from treatwise.service.histories import with_service
+
+            records = with_service(loaded, treatwise.read_records(loaded), service)
+        model = treatwise.fit(loaded, evidence=evidence, records=records, seed=seed)
     model.save(out)
     card = model.card
     warn(card.findings)

@@ -15,6 +15,17 @@ ModelFile = Annotated[Path, typer.Argument(help="A model file, from `treatwise f
 Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Fixes every random choice.")]
 
 
+def _folder(path: Path) -> Path:
+    if path.exists() and not path.is_dir():
+        raise TreatwiseError("this is a file.", "Give --out a folder.", file=path)
+    return path
+
+
+ReportFolder = Annotated[
+    Path, typer.Option(help="The folder for report.html and its files.", callback=_folder)
+]
+
+
 def warn(findings: Iterable[Finding]) -> None:
     """Print the warnings among `findings` on standard error."""
     for finding in dict.fromkeys(findings):

@@ -1,13 +1,12 @@
 """`treatwise simulate`."""
 
 import textwrap
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import treatwise
-from treatwise.cli.shell import Seed, StudyFile, warn
+from treatwise.cli.shell import ReportFolder, Seed, StudyFile, warn
 
 if TYPE_CHECKING:
     from treatwise.evidence.plan.simulated import Table
@@ -15,7 +14,7 @@ if TYPE_CHECKING:
 
 def simulate(
     study: StudyFile,
-    out: Annotated[Path, typer.Option(help="The folder for report.html and its files.")],
+    out: ReportFolder,
     only: Annotated[
         list[str] | None, typer.Option(help="An experiment to run, such as table-2. Repeat it for more.")
     ] = None,
@@ -26,8 +25,6 @@ def simulate(
     """Compare policies on simulated patients, and run the paper's sweeps."""
     from treatwise.report.simulation import write_simulation
 
-    if out.exists() and not out.is_dir():
-        raise treatwise.TreatwiseError("this is a file.", "Give --out a folder.", file=out)
     with treatwise.showing_progress():
         loaded = treatwise.load_study(study)
         simulation = treatwise.simulate(

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import treatwise
+from treatwise.cli.serve import ServiceDatabase
 from treatwise.cli.shell import ModelFile, StudyFile, require_model_path, warn
 
 
@@ -13,11 +14,17 @@ def update(
     model: ModelFile,
     study: StudyFile,
     out: Annotated[Path, typer.Option(help="The model file to write.")],
+    service: ServiceDatabase = None,
 ) -> None:
     """Let a plan learn from new outcomes, without refitting."""
     require_model_path(out)
     earlier = treatwise.load_model(model)
-    records = earlier.read(treatwise.load_study(study))
+    loaded = treatwise.load_study(study)
+    records = earlier.read(loaded)
+    if service:
+        from treatwise.service.histories import with_service
+
+        records = with_service(loaded, records, service, updating=earlier)
     warn(records.findings)
     earlier.update(records).save(out)
     typer.echo(f"Wrote {out}. Its verdict and validation are marked stale until it is fitted again.")

@@ -67,7 +67,7 @@ def _by_site(records: Records, by: str | None, decisions: Decisions) -> Split:
     site = np.full(len(records), -1)
     site[known] = np.unique(column.values[known], return_inverse=True)[1]
     sizes = np.bincount(site[decisions.patient] + 1, minlength=site.max() + 2)[1:]
-    if (sites := np.count_nonzero(sizes)) < 2:
+    if (sites := int(np.count_nonzero(sizes))) < 2:
         raise TreatwiseError(
             f"Patients with a decision share one value of '{name}'.", "Split by patient instead."
         )

@@ -27,6 +27,9 @@ _NOISE = 0.4
 """A label's steps are kept only as far as their chi-squared per leaf is above this."""
 _OWN_STEP = 2.0
 _SCOUT_RATE, _SCOUT_ROUNDS, _PATIENCE = 0.25, 600, 40
+_MOST_ROUNDS, _ROUNDS_BY_ROOT, _FASTEST_RATE = 900, 72_000, 0.15
+"""Final trees take the shortest strides that so many rounds allow: fewer rounds for more rows."""
+_MOST_COLUMNS = 512
 _GROWER = {
     "objective": "none",
     "learning_rate": 1.0,
@@ -44,10 +47,11 @@ _GROWER = {
 
 @dataclass(frozen=True, eq=False)
 class Scouted:
-    """Logits for the held-out rows at the best round, and the rounds times rate that it took."""
+    """Logits for the held-out rows at the best round, the rounds times rate that it took, and what helped."""
 
     logits: Annotated[Array, "held label"]
     distance: float
+    gain: Annotated[Array, "column"]
 
 
 def scout_trees(
@@ -65,12 +69,21 @@ def scout_trees(
             break
     logits = np.tile(booster.base, (len(best), 1))
     logits[:, booster.labels] = best
-    return Scouted(logits, rounds * _SCOUT_RATE)
+    return Scouted(logits, rounds * _SCOUT_RATE, booster.gain())
 
 
-def fit_trees(inputs: Inputs, decisions: Decisions, rounds: int, rate: float, seed: int) -> Trees:
-    booster = _Booster(inputs, decisions, np.ones(len(decisions), dtype=bool), seed)
-    for _ in booster.rounds(rounds, rate):
+def fit_trees(
+    inputs: Inputs, decisions: Decisions, scouts: list[Scouted], slowest: float, seed: int
+) -> Trees:
+    """Boost on every row, as far as the scouts went and on the columns that served them, in shorter strides."""
+    # More rows, and shorter strides, bear a longer way than the scouts found.
+    distance = 1.3 * float(np.mean([scout.distance for scout in scouts]))
+    affordable = min(_MOST_ROUNDS, _ROUNDS_BY_ROOT / len(decisions) ** 0.5)
+    rate = float(np.clip(distance / affordable, slowest, _FASTEST_RATE))
+    gain = np.sum([scout.gain for scout in scouts], axis=0)
+    columns = np.sort(np.argsort(-gain, kind="stable")[:_MOST_COLUMNS])
+    booster = _Booster(inputs, decisions, np.ones(len(decisions), dtype=bool), seed, columns)
+    for _ in booster.rounds(round(distance / rate), rate):
         pass
     return booster.trees()
 
@@ -86,7 +99,9 @@ def learned_labels(decisions: Decisions) -> Annotated[Array, "learned"]:
 class _Booster:
     """A boosting run. Rows outside `training` follow the trees, but have no say in them."""
 
-    def __init__(self, inputs: Inputs, decisions: Decisions, training: Array, seed: int) -> None:
+    def __init__(
+        self, inputs: Inputs, decisions: Decisions, training: Array, seed: int, columns: Array | None = None
+    ) -> None:
         self.labels = learned_labels(decisions)
         self.base = base_logits(decisions.take(training)).astype(np.float32)
         self.chosen = decisions.chosen[:, self.labels].astype(np.float32, order="C")
@@ -97,7 +112,11 @@ class _Booster:
         self.levels: list[Array] = []
         self.steps: list[Array] = []
         settings = _GROWER | {"seed": seed}
-        table = lightgbm.Dataset(self.profiles.extend(inputs.values), np.zeros(len(inputs)), params=settings)
+        cells = self.profiles.extend(inputs.values)
+        self.columns = np.arange(cells.shape[1]) if columns is None else columns
+        table = lightgbm.Dataset(
+            cells if columns is None else cells[:, columns], np.zeros(len(cells)), params=settings
+        )
         splittable = any(map(table.feature_num_bin, range(table.construct().num_feature())))
         self.grower = lightgbm.Booster(settings, table) if splittable and len(self.labels) else None
         self.scores = np.zeros(len(inputs))
@@ -147,6 +166,9 @@ class _Booster:
         self.scores = scores.copy()
         return []
 
+    def gain(self) -> Annotated[Array, "column"]:
+        return self.grower.feature_importance("gain") if self.grower else np.zeros(len(self.columns))
+
     def trees(self) -> Trees:
         """Read the trees out of LightGBM's text format, and give their leaves this run's steps."""
         roots, column, threshold = [], [np.zeros(0, dtype=np.int32)], [np.zeros(0)]
@@ -161,13 +183,21 @@ class _Booster:
             pairs = np.array([tree["left_child"].split(), tree["right_child"].split()], dtype=np.int32).T
             outputs = np.array(tree["leaf_value"].split(), dtype=float)
             roots.append(nodes)
-            column.append(np.array(tree["split_feature"].split(), dtype=np.int32))
+            column.append(self.columns[np.array(tree["split_feature"].split(), dtype=int)].astype(np.int32))
             threshold.append(np.array(tree["threshold"].split(), dtype=float))
             children.append(np.where(pairs >= 0, pairs + nodes, pairs - leaves))
             steps.append(step[np.abs(outputs[:, None] - levels).argmin(axis=1)])
             nodes, leaves = nodes + len(pairs), leaves + len(outputs)
-        parts = (np.concatenate(part) for part in (column, threshold, children, steps))
-        return Trees(self.profiles, np.array(roots, dtype=np.int32), *parts, self.labels, self.base)
+        return Trees(
+            self.profiles,
+            np.array(roots, dtype=np.int32),
+            np.concatenate(column),
+            np.concatenate(threshold),
+            np.concatenate(children),
+            np.concatenate(steps),
+            self.labels,
+            self.base,
+        )
 
 
 def _leaf_steps(

@@ -7,7 +7,7 @@ import numpy as np
 
 from treatwise.arrays import Array
 
-_SAMPLE = 20_000
+_SAMPLE = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,3 +52,13 @@ def learn_ramps(values: Annotated[Array, "row input"], most: int) -> Ramps:
     place, low, width, if_missing = np.array(ramps, dtype=np.float32).T
     raw = Ramps(place.astype(np.int32), low, width, if_missing, np.zeros_like(low))
     return replace(raw, centre=raw.encode(values).mean(axis=0))
+
+
+def variance_explained(
+    ramps: Ramps, values: Annotated[Array, "row input"], labels: Annotated[Array, "row label"]
+) -> Annotated[Array, "feature"]:
+    """The sum of squares of the labels that each feature explains alone."""
+    stride = -(-len(values) // _SAMPLE)
+    features, labels = ramps.encode(values[::stride]), labels[::stride].astype(np.float32)
+    products = features.T @ (labels - labels.mean(axis=0))
+    return np.asarray((products**2).sum(axis=1) / (np.einsum("rf,rf->f", features, features) + 5))

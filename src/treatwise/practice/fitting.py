@@ -31,8 +31,7 @@ MOST_DECISIONS = 150_000
 """A larger cohort is learned from a random sample of whole patients, which bounds time and memory."""
 _INNER_FOLDS = 5
 _ENOUGH_HELD_OUT = 1000
-_SLOWEST_RATE, _MOST_ROUNDS = 0.06, 900
-_QUICK_RATE = 0.15
+_SLOWEST_RATE, _QUICK_RATE = 0.06, 0.15
 
 
 def training_sample(
@@ -52,7 +51,7 @@ def fit_therapies(
     records: Records, decisions: Decisions, settings: PracticeSettings, seed: int
 ) -> TherapyPractice:
     """Learn from `decisions` and their histories alone."""
-    treated = np.count_nonzero(np.diff(decisions.patient, prepend=-1))
+    treated = int(np.count_nonzero(np.diff(decisions.patient, prepend=-1)))
     _require_patients(treated)
     decisions = decisions.take(training_sample(decisions, np.arange(len(decisions)), seed)).narrowed()
     vocabulary = learn_vocabulary(records, decisions)
@@ -122,10 +121,7 @@ def _fit_blend(
 
     def fit_boosted() -> tuple[Any, ...]:
         scouts = [scout_trees(inputs, decisions, held, seed) for held in helds]
-        # More rows, and shorter steps, bear a longer way than the scouts found.
-        distance = 1.3 * float(np.mean([scout.distance for scout in scouts]))
-        rate = max(_QUICK_RATE if quick else _SLOWEST_RATE, distance / _MOST_ROUNDS)
-        return scouts, fit_trees(inputs, decisions, round(distance / rate), rate, seed)
+        return scouts, fit_trees(inputs, decisions, scouts, _QUICK_RATE if quick else _SLOWEST_RATE, seed)
 
     jobs: list[Callable[[], Any]] = [fit_boosted, fit_smooth]
     (scouts, trees), (*inner, network) = run_all(

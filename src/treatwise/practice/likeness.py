@@ -7,10 +7,9 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.practice.decisions import Decisions
-from treatwise.practice.encoding import Ramps, learn_ramps
+from treatwise.practice.encoding import Ramps, learn_ramps, variance_explained
 from treatwise.practice.inputs import Inputs
 
-_SAMPLE = 10_000
 _FEATURES = 128
 
 
@@ -27,13 +26,7 @@ class Likeness:
 
 def learn_likeness(inputs: Inputs, decisions: Decisions) -> Likeness:
     """Weigh each feature by the variance of the labels that it explains alone."""
-    stride = -(-len(inputs) // _SAMPLE)
-    ramps = learn_ramps(inputs.values[::stride], most=8)
-    features = ramps.encode(inputs.values[::stride])
-    chosen = decisions.chosen[::stride].astype(np.float32)
-    explained = ((features.T @ (chosen - chosen.mean(axis=0))) ** 2).sum(axis=1) / (
-        (features**2).sum(axis=0) + 5
-    )
+    ramps = learn_ramps(inputs.values, most=8)
+    explained = variance_explained(ramps, inputs.values, decisions.chosen)
     kept = np.sort(np.argsort(-explained, kind="stable")[:_FEATURES])
-    scale = np.sqrt(explained[kept] / (explained[kept].sum() + 1e-12))
-    return Likeness(ramps.take(kept), scale)
+    return Likeness(ramps.take(kept), np.sqrt(explained[kept] / (explained[kept].sum() + 1e-12)))

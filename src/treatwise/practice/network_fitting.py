@@ -9,12 +9,13 @@ import optax
 from treatwise.arrays import Array
 from treatwise.practice.decisions import Decisions
 from treatwise.practice.decoder import base_logits
-from treatwise.practice.encoding import Ramps, learn_ramps
+from treatwise.practice.encoding import Ramps, learn_ramps, variance_explained
 from treatwise.practice.network import Network, forward
 from treatwise.practice.training import Weights, begin, descend, padded, random_matrix
 
 _HIDDEN, _BATCH, _EPOCHS = 192, 128, 22
-_FEWEST_STEPS, _MOST_STEPS = 150, 8000
+_MOST_FEATURES = 768
+_FEWEST_STEPS, _STEPS_BY_ROOT = 150, 13
 _RATE, _DECAY = 3e-3, 0.5
 _INPUT_DROPOUT, _HIDDEN_DROPOUT = 0.1, 0.3
 _MASKS = 2048
@@ -29,7 +30,9 @@ def fit_networks(
     """A network for each mask of training rows. They share their ramps, and so their compiled code."""
     random = np.random.default_rng(seed)
     ramps = learn_ramps(values, most=32)
-    ramps = ramps.take(padded(np.arange(len(ramps.low)), 0))  # padded with the first, which is flat
+    spread = np.sqrt(decisions.chosen.std(axis=0) + 0.05)
+    strongest = np.argsort(-variance_explained(ramps, values, decisions.chosen / spread), kind="stable")
+    ramps = ramps.take(padded(np.sort(strongest[:_MOST_FEATURES]), 0))  # padded with the first, which is flat
     widths = ((len(ramps.low), _INPUT_DROPOUT), (_HIDDEN, _HIDDEN_DROPOUT), (_HIDDEN, _HIDDEN_DROPOUT))
     masks = [(random.random((_MASKS, width)) >= rate) / np.float32(1 - rate) for width, rate in widths]
     tables = (padded(table, 0, 1) for table in (values, decisions.chosen, decisions.asked))
@@ -51,7 +54,10 @@ def fit_networks(
 
 def _batches(rows: Array, random: np.random.Generator) -> Annotated[Array, "step batch+3"]:
     """Each step's rows, followed by where its three dropout masks start in the pool."""
-    steps = int(np.clip(_EPOCHS * len(rows) / _BATCH, _FEWEST_STEPS, _MOST_STEPS))
+    # Steps grow with the root of the rows: about 20 epochs for 6,000 decisions, and fewer for more.
+    steps = int(
+        np.clip(min(_EPOCHS * len(rows) / _BATCH, _STEPS_BY_ROOT * len(rows) ** 0.5), _FEWEST_STEPS, None)
+    )
     order = np.concatenate([random.permutation(rows) for _ in range(-(-steps * _BATCH // len(rows)))])
     offsets = random.integers(_MASKS - _BATCH, size=(steps, 3))
     return np.column_stack([order[: steps * _BATCH].reshape(steps, _BATCH), offsets]).astype(np.int32)

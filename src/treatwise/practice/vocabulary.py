@@ -26,11 +26,19 @@ def code_key(code: Code) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Trait:
-    """A patient feature: its familiar `categories` or, for a number, the range that nearly everyone is in."""
+    """A patient feature: its familiar `categories` or, for a number, the range that nearly everyone is in.
+
+    The rest describes the training patients, so that drift can be seen: the share with no value, and among
+    the others each category's share, or a number's mean and standard deviation.
+    """
 
     name: str
     categories: tuple[str, ...] | None = None
     usual_range: tuple[float, float] | None = None
+    missing: float = 0.0
+    shares: tuple[float, ...] = ()
+    mean: float | None = None
+    sd: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,15 +90,21 @@ def learn_traits(records: Records) -> tuple[Trait, ...]:
 
 
 def _learn_trait(name: str, column: Column) -> Trait:
+    seen = column.values[~np.isnan(column.values) if column.categories is None else column.values >= 0]
+    missing = 1 - len(seen) / len(column.values)
     if column.categories is None:
-        seen = np.sort(column.values[~np.isnan(column.values)])
         if len(seen) < 2 * FEWEST_PATIENTS:
-            return Trait(name)
-        return Trait(name, usual_range=(float(seen[FEWEST_PATIENTS - 1]), float(seen[-FEWEST_PATIENTS])))
-    counts = np.bincount(column.values[column.values >= 0], minlength=len(column.categories))
+            return Trait(name, missing=missing)
+        low, high = np.sort(seen)[[FEWEST_PATIENTS - 1, -FEWEST_PATIENTS]].tolist()
+        return Trait(name, None, (low, high), missing, mean=float(seen.mean()), sd=float(seen.std()))
+    counts = np.bincount(seen, minlength=len(column.categories))
     commonest = np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]
-    kept = sorted(column.categories[each] for each in commonest if counts[each] >= FEWEST_PATIENTS)
-    return Trait(name, categories=tuple(kept))
+    kept = dict(
+        sorted(
+            (column.categories[each], counts[each]) for each in commonest if counts[each] >= FEWEST_PATIENTS
+        )
+    )
+    return Trait(name, tuple(kept), None, missing, tuple(float(count / len(seen)) for count in kept.values()))
 
 
 def _association(timeline: Timeline, decisions: Decisions) -> Annotated[Array, "code"]:
