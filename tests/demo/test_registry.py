@@ -3,6 +3,7 @@ import pytest
 
 from treatwise.demo.registry import write_registry
 from treatwise.practice.decisions import find_decisions
+from treatwise.records.checks.review import review
 from treatwise.records.read import read_records
 from treatwise.study import load_study
 
@@ -20,6 +21,7 @@ def test_it_has_the_papers_shape_and_says_that_it_is_synthetic(path):
     assert records.clock.dated
     assert "site" in records.groups
     assert not records.set_aside
+    assert not [each for each in (*records.findings, *review(records)) if each.severity == "warning"]
     assert len(records) == 2869
     assert len(decisions) == pytest.approx(16_314, rel=0.03)
     assert [[len(each.values) for each in cluster.features] for cluster in decisions.hierarchy.clusters] == [

@@ -5,6 +5,7 @@ import pytest
 
 from tests.evidence.practice.cohorts import cohort
 from tests.report.reports import practice_evaluation, published, rows_of, text_of
+from treatwise.findings import Finding
 from treatwise.model.card import Card, Provenance, Verdict
 from treatwise.records.records import SetAside
 from treatwise.report.account import account_for
@@ -60,6 +61,12 @@ def test_no_more_is_claimed_than_the_intervals_carry(skills, standing, words):
     (answer,) = practice_evaluation(skills).answers
     assert answer.standing == standing
     assert words in answer.headline
+
+
+def test_every_caution_is_on_the_page_once_with_its_code_set_as_code(evaluation):
+    findings = tuple(Finding("odd", f"Set `<key{number}>`.") for number in range(9))
+    page = replace(evaluation, findings=findings).html()
+    assert [page.count(f"Set <code>&lt;key{number}&gt;</code>.") for number in range(9)] == [1] * 9
 
 
 def test_no_published_file_holds_a_patient_id(folder):

@@ -51,8 +51,8 @@ def _enrol(rng: np.random.Generator, patients: int) -> Cells:
 def _follow(rng: np.random.Generator, cohort: Cells) -> dict[str, Cells]:
     """Every event and therapy table, each in order of patient and day."""
     count = len(cohort["patient"])
-    metastatic = (cohort["m"] == 1) | (cohort["earlier_metastasis"] > 0)
-    operated = cohort["earlier_surgery"] != PATIENTS["earlier_surgery"].index("none")
+    metastatic = (cohort["m"] == 1) | (cohort["prior_metastasis"] > 0)
+    operated = cohort["prior_surgery"] != PATIENTS["prior_surgery"].index("none")
     state = State(
         patient=cohort["patient"],
         day=cohort["day"].copy(),
@@ -63,7 +63,7 @@ def _follow(rng: np.random.Generator, cohort: Cells) -> dict[str, Cells]:
         late_entry=cohort["day"] / _ENROLMENT_DAYS,
         favours_radiotherapy=cohort["hospital"] == 1,
         metastatic=metastatic,
-        line=np.where(metastatic, cohort["earlier_lines"], 0),
+        line=np.where(metastatic, cohort["prior_lines"], 0),
         drug=np.full(count, -1),
         drug_day=cohort["day"].copy(),
         surgery_day=np.full(count, -10_000),

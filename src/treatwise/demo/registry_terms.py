@@ -35,11 +35,11 @@ PATIENTS = _terms(
     ki67="intermediate, high, low",
     vascular_invasion="absent, present",
     margins="R0, R1, R2, RX",
-    earlier_surgery="breast conserving, mastectomy, none",
-    earlier_chemotherapy="none, adjuvant, neoadjuvant, both",
-    earlier_endocrine="none, tamoxifen, aromatase inhibitor, both",
-    earlier_metastasis=f"none, {_ORGANS}",
-    earlier_lines="0, 1, 2, 3 or more",
+    prior_surgery="breast conserving, mastectomy, none",
+    prior_chemotherapy="none, adjuvant, neoadjuvant, both",
+    prior_endocrine="none, tamoxifen, aromatase inhibitor, both",
+    prior_metastasis=f"none, {_ORGANS}",
+    prior_lines="none, one, two, three or more",
 )
 
 EVENTS = {
@@ -62,7 +62,7 @@ EVENTS = {
     ),
     "metastasis": _terms(
         organ=_ORGANS,
-        lesions="1, 2 to 3, 4 to 10, over 10",
+        lesions="single, 2 to 3, 4 to 10, over 10",
         biopsy_her2="negative, positive, low",
         biopsy_er="positive, negative, low",
         found_by="CT, symptoms, bone scan, MRI, PET-CT, ultrasound, tumour marker, surgery",

@@ -10,7 +10,7 @@ from treatwise.evidence.disclosure import is_small
 from treatwise.findings import SMALLEST_GROUP, Finding
 from treatwise.records.records import Column as Feature
 from treatwise.records.records import Records
-from treatwise.report.document import Block, Cell, Column, KeyFigure, KeyFigures, Table, Text
+from treatwise.report.document import MOST_CAUTIONS, Block, Cell, Column, KeyFigure, KeyFigures, Table, Text
 from treatwise.report.wording import FEW, listed
 
 _OFTEN_MISSING = 0.1
@@ -76,8 +76,8 @@ def account_blocks(account: Account, more: list[KeyFigure]) -> list[Block]:
     note = "Every row is used, or counted under a reason."
     if any(source.read is None for source in account.sources):
         note += (
-            f" Counts of {FEW} are withheld, with the totals that would reveal them; treatwise check prints "
-            "them."
+            f" Counts of {FEW} are withheld, with the totals that would reveal them; `treatwise check` "
+            "prints them."
         )
     columns = [Column("Source"), Column("Rows read"), Column("Used"), Column("Set aside")]
     blocks: list[Block] = [
@@ -91,14 +91,13 @@ def account_blocks(account: Account, more: list[KeyFigure]) -> list[Block]:
 
 
 def findings_table(findings: Sequence[Finding]) -> Table:
-    kinds = {"warning": "Caution", "note": "Note"}
-    rows = [
-        [name, each.message]
-        for severity, name in kinds.items()
-        for each in findings
-        if each.severity == severity
-    ]
-    return Table("findings", "Cautions and notes", [Column("Kind"), Column("Finding")], rows)
+    """Shows the findings that do not stand beside the conclusion, and writes them all."""
+    cautions = [["Caution", each.message] for each in findings if each.severity == "warning"]
+    notes = [["Note", each.message] for each in findings if each.severity != "warning"]
+    rows = [[each.severity, each.code, each.message] for each in findings]
+    every = Table("findings", "Findings", [Column("Severity"), Column("Code"), Column("Message")], rows)
+    columns = [Column("Kind"), Column("Finding")]
+    return Table("notes", "Notes", columns, cautions[MOST_CAUTIONS:] + notes, data=every)
 
 
 def _row(source: SourceAccount) -> list[Cell]:

@@ -88,7 +88,7 @@ def _draw_plane(axes: "Axes", plan: PlanEvidence) -> None:
     zero_lines(axes, vertical=True)
     axes.plot(*draws.T, "o", color=COLOURS[2], alpha=0.45, markersize=3, markeredgewidth=0)
     axes.plot(0, 0, "s", color=INK)
-    axes.annotate("Usual care", (0, 0), (9, 5), textcoords="offset points")
+    axes.annotate("Usual care", (0, 0), (7, -12), textcoords="offset points")
     if len(draws):
         axes.plot(*draws.mean(axis=0), "D", color=COLOURS[0], markersize=6, markeredgecolor="white")
     axes.margins(0.1)

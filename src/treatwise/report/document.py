@@ -11,6 +11,9 @@ if TYPE_CHECKING:
 
 Cell = str | int | float | Estimate | None
 
+MOST_CAUTIONS = 6
+"""How many cautions stand beside the conclusion."""
+
 
 @dataclass(frozen=True)
 class Column:

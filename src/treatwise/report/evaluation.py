@@ -151,10 +151,7 @@ class Evaluation:
     def _subgroups(self) -> Iterator[Block]:
         practice, plan = self.practice, self.plan
         if not ((practice and practice.subgroups) or (plan and plan.subgroups)):
-            yield Text(
-                "No feature divides these patients into groups large enough to report. Name some under "
-                "subgroups in the study's [patients]."
-            )
+            yield Text("No patient feature divides the cohort into groups large enough to report.")
             return
         yield Text(
             f"Groups of {FEW} patients are pooled with others, unnamed. Among many subgroups, some differ "

@@ -1,5 +1,6 @@
 """HTML from the templates. Every value is escaped; only charts and the style sheets are trusted."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -11,11 +12,9 @@ from markupsafe import Markup
 
 from treatwise.estimate import Estimate
 from treatwise.findings import Finding
-from treatwise.report.document import Cell, Column, Section, Table
+from treatwise.report.document import MOST_CAUTIONS, Cell, Column, Section, Table
 from treatwise.report.drawing import as_svg
 from treatwise.report.wording import FEW, WITHHELD, fitted, numbers_in, spelled
-
-_MOST_CAUTIONS = 6
 
 
 @dataclass(frozen=True)
@@ -43,8 +42,8 @@ def report_page(
 ) -> str:
     """A whole report: it opens with `answers` or a `preface` and `summary`, and may close with a `card`."""
     cautions = [finding.message for finding in findings if finding.severity == "warning"]
-    if len(cautions) > _MOST_CAUTIONS:
-        cautions[_MOST_CAUTIONS:] = ["More are in the table of cautions and notes."]
+    if len(cautions) > MOST_CAUTIONS:
+        cautions[MOST_CAUTIONS:] = ["More are in the table of notes below."]
     parts = {"answers": (), "preface": "", "summary": (), "card": None, **opening}
     facts = {"kind": kind, "name": name, "synthetic": synthetic, "version": version("treatwise")}
     return render("report.html", sections=sections, cautions=cautions, **facts, **parts)
@@ -73,11 +72,16 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"spelled": spelled, "layouts": _layouts, "next": next}
+    templates.filters |= {"spelled": spelled, "layouts": _layouts, "next": next, "prose": _prose}
     templates.filters["svg"] = lambda figure: Markup(as_svg(figure))
     templates.tests["estimate"] = lambda cell: isinstance(cell, Estimate)
     templates.globals |= {"fitted": fitted, "FEW": FEW}
     return templates
+
+
+def _prose(text: str) -> Markup:
+    """A message, with what it puts between backticks set as code."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(Markup.escape(text))))
 
 
 def _layouts(table: Table) -> list[Layout]:

@@ -197,6 +197,10 @@ def economics_blocks(plan: PlanEvidence) -> Iterator[Block]:
         names = [plan.policies[key].label for key in economics.left_out]
         text += f" Left out, because the records cannot speak for them: {listed(names)}."
     yield Text(text)
+    yield Text(
+        "These figures take the estimates' assumptions as given, and show only sampling error. They do not "
+        f"replace the verdict, which is “{plan.verdict}”."
+    )
     note = (
         "Left: each dot is a value that the records allow, and the diamond is their mean. Below the dashed "
         "line the gain is worth its cost. Right: numbers are rows of the next table, and hollow points are "

@@ -20,9 +20,10 @@ from treatwise.report.drawing import (
     line_style,
     panels,
 )
-from treatwise.report.wording import capitalised, in_units
+from treatwise.report.wording import capitalised, in_units, listed, spelled
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure as Canvas
 
 _PAPER_COLUMNS = {
@@ -38,13 +39,14 @@ _COLUMNS = _PAPER_COLUMNS | {
     "retention": Column("Retention", ".0%"),
     "net_benefit": Column("Net benefit"),
 }
+_LEAST_SPAN = 0.2
 _IN_MONEY = ("cpuc", "cost", "net_benefit")
 _GLOSSARY = "Change is from intake, and positive when better. Full course is the share given every service."
 
 
 def ground_truth_blocks(truth: GroundTruth) -> Iterator[Block]:
     yield Text(
-        "The simulator is what treatwise simulate runs on. Here it is set beside the records, to show how "
+        "The simulator is what `treatwise simulate` runs on. Here it is set beside the records, to show how "
         "much it resembles them. No simulated figure enters the verdict."
     )
     yield Text(truth.conclusion)
@@ -106,7 +108,12 @@ def table_blocks(table: simulated.Table, currency: str) -> Iterator[Block]:
         for row in table.rows
     ]
     note = f"{in_units('Figures are per patient', currency and f'money in {currency}')}. {_GLOSSARY}"
-    yield Table(table.key, table.title, [Column("Policy"), *_COLUMNS.values()], rows, note)
+    if skill := table.classifier:
+        note += (
+            f" On held-out records, the classifier ({skill.name}) tells deterioration, flatline and "
+            f"improvement apart with accuracy {skill.accuracy:.1%} and AUC {spelled(skill.auc, '.3f')}."
+        )
+    yield Table(table.key, "Results by policy", [Column("Policy"), *_COLUMNS.values()], rows, note)
 
 
 def sweep_blocks(sweep: Sweep, currency: str) -> Iterator[Block]:
@@ -119,32 +126,49 @@ def sweep_blocks(sweep: Sweep, currency: str) -> Iterator[Block]:
     data = Table(sweep.key, sweep.title, [Column("Series"), Column(sweep.setting), *_COLUMNS.values()], rows)
     notes = {
         "A ring marks the best value of each series.": any(each.best is not None for each in sweep.series),
+        "Values stand at equal steps, not to scale.": sweep.evenly_spaced,
         "Bands show the simulation's own noise.": "net_benefit" in sweep.measures,
     }
-    height = 2.6 * grid(len(sweep.measures))[0] + legend_height([each.name for each in sweep.series])
+    height = 2.8 * grid(len(sweep.measures))[0] + legend_height([each.name for each in sweep.series])
     note = " ".join(note for note, applies in notes.items() if applies)
-    yield Figure(sweep.title, partial(_draw_sweep, sweep, currency), height, note, data)
+    title = capitalised(
+        f"{listed([_COLUMNS[measure].name.lower() for measure in sweep.measures])} against {sweep.setting}"
+    )
+    yield Figure(title, partial(_draw_sweep, sweep, currency), height, note, data)
 
 
 def _draw_sweep(sweep: Sweep, currency: str, canvas: "Canvas") -> None:
+    x = np.arange(len(sweep.values)) if sweep.evenly_spaced else np.array(sweep.values)
     for axes, measure in zip(panels(canvas, len(sweep.measures)), sweep.measures, strict=True):
         lines = []
         for place, series in enumerate(sweep.series):
             middle, low, high = np.array([_range(result, measure) for result in series.results]).T
             style = line_style(place)
-            axes.fill_between(sweep.values, low, high, color=style["color"], alpha=0.12, linewidth=0)
-            lines += axes.plot(sweep.values, middle, **style, markersize=3.5)
+            axes.fill_between(x, low, high, color=style["color"], alpha=0.12, linewidth=0)
+            lines += axes.plot(x, middle, **style, markersize=3.5, zorder=3 - place / 100)
             if series.best is not None:
-                best = (series.best, np.interp(series.best, sweep.values, middle))
+                best = (np.interp(series.best, sweep.values, each) for each in (x, middle))
                 axes.plot(*best, "o", color=style["color"], markerfacecolor="none", markersize=11)
+        _keep_in_proportion(axes)
         column = _COLUMNS[measure]
         label_axes(
             axes, capitalised(sweep.setting), "", in_units(column.name, currency * (measure in _IN_MONEY))
         )
         axes.locator_params("x", integer=all(float(value).is_integer() for value in sweep.values))
+        if sweep.evenly_spaced:
+            axes.set_xticks(
+                x, [f"{value:g}" for value in sweep.values], rotation=45, ha="right", rotation_mode="anchor"
+            )
         if column.spec.endswith("%"):
             as_percent(axes.yaxis)
     legend(canvas, lines, [capitalised(each.name) for each in sweep.series])
+
+
+def _keep_in_proportion(axes: "Axes") -> None:
+    """Widen a narrow axis, on which the simulation's noise would look like an effect."""
+    low, high = axes.get_ylim()
+    spare = max(0, _LEAST_SPAN * abs(high) - (high - low)) / 2
+    axes.set_ylim(low - spare, high + spare)
 
 
 def _range(result: Simulated, measure: str) -> tuple[float, float, float]:

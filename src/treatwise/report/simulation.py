@@ -7,7 +7,7 @@ from pathlib import Path
 from treatwise.evidence.plan import simulated
 from treatwise.evidence.plan.simulated import Simulation
 from treatwise.report.account import findings_table
-from treatwise.report.document import Block, Column, Section, Table
+from treatwise.report.document import Block, Section
 from treatwise.report.files import as_json, earlier_results, write_folder
 from treatwise.report.page import report_page
 from treatwise.report.simulated_blocks import sweep_blocks, table_blocks
@@ -26,7 +26,7 @@ def write_simulation(simulation: Simulation, folder: Path | str, synthetic: bool
         f"Every figure here comes from a model of the patients: {simulation.patients:,} intakes, each "
         f"followed {simulation.replications:,} times, with seed {simulation.seed}. A policy looks good in "
         "the model that it was planned in, so none of this shows that it would help. For that, read the "
-        "report of treatwise evaluate."
+        "report of `treatwise evaluate`."
     )
     experiments: list[simulated.Table | simulated.Sweep] = [*simulation.tables, *simulation.sweeps]
     summary = [(f"experiment-{each.key}", each.title, each.conclusion) for each in experiments]
@@ -62,11 +62,4 @@ def _sections(simulation: Simulation) -> list[Section]:
             for each in simulation.sweeps
         ),
     ]
-    if skill := simulation.classifier:
-        columns = [Column("Classifier"), Column("Accuracy", ".1%"), Column("AUC", ".3f")]
-        title = "Telling deterioration, flatline and improvement apart, on held-out records"
-        table = Table("classifier", title, columns, [[skill.name, skill.accuracy, skill.auc]])
-        sections.append(Section("classifier", "The personal transition model", [table]))
-    if simulation.findings:
-        sections.append(Section("notes", "Notes", [findings_table(simulation.findings)]))
-    return sections
+    return [*sections, Section("notes", "", [findings_table(simulation.findings)])]

@@ -1,0 +1,81 @@
+import json
+
+import pytest
+
+from tests.report.reports import practice_evaluation, rows_of, text_of
+from treatwise.estimate import Estimate
+from treatwise.evidence.plan.simulated import (
+    ClassifierSkill,
+    Row,
+    Series,
+    Simulated,
+    Simulation,
+    Sweep,
+    Table,
+)
+from treatwise.findings import Finding
+from treatwise.report.simulation import write_simulation
+
+
+def result(cost):
+    return Simulated(
+        cost / 4, 4.0, 2.0, 3.0, 0.5, 20.0, cost, 0.9, Estimate(600 - cost, 550 - cost, 650 - cost)
+    )
+
+
+@pytest.fixture(scope="module")
+def simulation():
+    table = Table(
+        "table-2",
+        "Three policies",
+        (Row("hard stop", "", result(300.0)),),
+        "It stops.",
+        ClassifierSkill("logistic", 0.61, None),
+    )
+    series = (
+        Series("actual", (result(100.0), result(200.0)), best=0.99),
+        Series("_doubled", (result(200.0), result(400.0))),
+    )
+    sweep = Sweep(
+        "osf",
+        "The factor",
+        "factor",
+        (0.5, 0.99),
+        series,
+        ("cpuc", "net_benefit"),
+        "It matters.",
+        evenly_spaced=True,
+    )
+    return Simulation(
+        "Clinic", "EUR", 500, 10, 0, (table,), (sweep,), (Finding("left_out", "One is left out."),)
+    )
+
+
+def test_every_table_and_sweep_is_written_and_marked_as_simulated(simulation, tmp_path):
+    text = text_of(write_simulation(simulation, tmp_path).read_text(encoding="utf-8"))
+    assert "none of this shows that it would help" in text.partition("It stops.")[0]
+    for words in (
+        "Results by policy Simulated",
+        "against factor Simulated",
+        "_doubled",
+        "accuracy 61.0%",
+        "One is left out.",
+    ):
+        assert words in text
+    rows = rows_of(tmp_path / "tables/simulated-osf.csv")
+    assert [(row["Series"], row["factor"], row["Cost"]) for row in rows[1:3]] == [
+        ("actual", "0.99", "200.0"),
+        ("_doubled", "0.5", "200.0"),
+    ]
+    assert rows_of(tmp_path / "tables/simulated-table-2.csv")[0]["Net benefit low"] == "250.0"
+    results = json.loads((tmp_path / "results.json").read_text())
+    assert results["sweeps"][0]["series"][0]["best"] == 0.99
+    assert "verdict" not in results
+
+
+def test_an_evaluation_in_the_same_folder_is_kept(simulation, tmp_path):
+    report = practice_evaluation().write(tmp_path)
+    before = report.read_bytes()
+    assert write_simulation(simulation, tmp_path) == tmp_path / "simulation/report.html"
+    assert report.read_bytes() == before
+    assert (tmp_path / "predictions.csv").exists()
