@@ -54,6 +54,14 @@ def test_a_date_without_its_day_is_no_date():
     ]
 
 
+def test_dates_that_a_spreadsheet_left_as_serial_numbers_are_dates():
+    assert spelled([43831.25 + day for day in range(10)])[:2] == [
+        "2020-01-01T06:00:00",
+        "2020-01-02T06:00:00",
+    ]
+    assert spelled([5, *range(43831, 43841)])[:2] == [5, 43831]
+
+
 def test_ambiguous_dates_are_refused_until_the_order_is_stated():
     with pytest.raises(TreatwiseError, match=r"row 2, column 't': '03/04/2020' is an ambiguous.*date_order"):
         spelled(["01/01/2020", "03/04/2020"])

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from treatwise.arrays import Array
 from treatwise.records.dates import ORDERS, SECONDS_A_DAY, orders_of, read_moment
-from treatwise.records.numbers import WITH_UNIT, read_numbers
+from treatwise.records.numbers import WITH_UNIT, Numbers, read_numbers
 from treatwise.records.spelling import is_missing_number
 from treatwise.records.table import Cells, as_numpy
 from treatwise.study.source import Source
@@ -19,6 +19,8 @@ from treatwise.study.source import Source
 _ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?)?$"
 _ISO_WITH_OFFSET = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d:?\d\d)$"
 _COMPACT = re.compile(r"(19|2[01])\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
+_SERIAL_OF_1970 = 25_569
+_SERIALS = (32_874, 54_789)  # 1990 to 2050
 _NO_DATE = ("0000-00-00", "0000-00-00 00:00:00")
 _PLACEHOLDERS = np.array(["0001-01-01", "1753-01-01", "1899-12-30", "1900-01-01", "9999-12-31"], "M8[D]")
 """What databases and spreadsheets write for an empty date."""
@@ -45,16 +47,26 @@ def read_times(cells: Cells, source: Source, expect_dates: bool = False) -> Time
             return Times(values[cells.index], None)
         numbers = read_numbers(cells, source)
         if numbers.stray.sum() * 2 < iso + len(others) and not all(map(_COMPACT.fullmatch, others)):
-            counted = as_numpy(pc.match_substring_regex(cells.texts, WITH_UNIT))
-            if counted.any():
-                raise cells.refuse(
-                    counted, "is a time with a unit.", "Give numbers alone, and set `time_unit`."
-                )
-            return Times(numbers.by_row("A time is a number or a date, alike in every row."), False)
+            return _from_numbers(numbers, source)
     values[places] = _read_dates(cells, places, others, source.date_order)
     marked = as_numpy(pc.is_in(cells.texts, pa.array(source.missing, pa.string())))
     values[marked | np.isin(np.floor(values), _PLACEHOLDERS.astype(int))] = np.nan
     return Times((np.floor(values) if source.whole_days else values)[cells.index], True)
+
+
+def _from_numbers(numbers: Numbers, source: Source) -> Times:
+    """Offsets, unless they are a spreadsheet's dates that lost their format: 43831 is 2020-01-01."""
+    cells = numbers.cells
+    counted = as_numpy(pc.match_substring_regex(cells.texts, WITH_UNIT))
+    if counted.any():
+        raise cells.refuse(counted, "is a time with a unit.", "Give numbers alone, and set `time_unit`.")
+    values = numbers.by_row("A time is a number or a date, alike in every row.")
+    given = numbers.values[~np.isnan(numbers.values)]
+    telling = len(given) >= (1 if "date" in cells.column.lower() else 10)
+    if not (telling and _SERIALS[0] <= given.min() and given.max() <= _SERIALS[1]):
+        return Times(values, False)
+    days = np.round((values - _SERIAL_OF_1970) * SECONDS_A_DAY) / SECONDS_A_DAY
+    return Times(np.floor(days) if source.whole_days else days, True)
 
 
 def _read_iso(texts: pa.Array) -> Annotated[Array, "text"]:
