@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from treatwise.errors import TreatwiseError as TreatwiseError
     from treatwise.model.model import Model as Model
     from treatwise.model.model import load_model as load_model
+    from treatwise.parallel import on_cluster as on_cluster
     from treatwise.progress import showing_progress as showing_progress
     from treatwise.records.read import read_records as read_records
     from treatwise.study import load_study as load_study
@@ -25,6 +26,7 @@ _MODULES = {
     "fit": "api",
     "load_model": "model.model",
     "load_study": "study",
+    "on_cluster": "parallel",
     "parse_study": "study",
     "read_records": "records.read",
     "showing_progress": "progress",

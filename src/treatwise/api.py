@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+import numpy as np
+
 from treatwise.errors import TreatwiseError
 from treatwise.model.card import Validation
 from treatwise.model.fitting import find_cases, fit_model, provenance, records_digest
@@ -12,6 +14,7 @@ from treatwise.model.model import Model
 from treatwise.planning.paper.personal import Classifier
 from treatwise.planning.schedule import lay_out
 from treatwise.records.checks.review import review
+from treatwise.records.folds import patient_folds
 from treatwise.records.read import read_records
 from treatwise.records.records import Records
 from treatwise.study import Study
@@ -28,39 +31,45 @@ def evaluate(
     by: str | None = None,
     paper: bool = False,
     model: Model | None = None,
+    resume_in: Path | str | None = None,
     seed: int = 0,
 ) -> "Evaluation":
     """Score the study's models on patients that they were not learned from.
 
     Patients are held out at random, by calendar `time` or by `site`; `by` names the patient column for the
     last two. `paper` adds the six networks of Yang, Fasching and Tresp. Given a fitted `model`, that is what
-    is scored, on all of this study's patients.
+    is scored, on all of this study's patients. Finished folds are kept in the folder `resume_in` until the end,
+    so that the same call resumes an interrupted one.
     """
     from treatwise.evidence.cross_validation import cross_validate, validate
     from treatwise.evidence.practice.scoring import score_practice
+    from treatwise.evidence.resuming import resuming
     from treatwise.evidence.splits import make_split
     from treatwise.report.evaluation import assemble
 
     records = _reviewed(study, model.read(study) if model else read_records(study))
     if model:
         _require_outside(model, records, split != "patient" or paper)
-        cases, read = model.cases(records)
-        parts = make_split(split, by, records, cases.decisions, seed)
-        held_out = validate(model.predictor, read, cases, parts, model.settings.model, seed)
-    else:
-        cases = find_cases(study, records)
-        parts = make_split(split, by, records, cases.decisions, seed)
-        held_out = cross_validate(cases, parts, study.practice, paper, seed)
-    plan = forecasts = None
-    if study.plan and (model is None or model.planner):
-        from treatwise.evidence.plan.evaluate import evaluate_plan
+    cases, read = model.cases(records) if model else (find_cases(study, records), None)
+    parts = make_split(split, by, records, cases.decisions, seed)
+    origin = provenance(records, len(cases.decisions), seed)
+    run = repr((origin.data, origin.treatwise, seed, paper, model and model.version, study, parts.until))
+    with resuming(resume_in, run, np.array(parts.parts), patient_folds(records, seed=seed)):
+        if model and read:
+            held_out = validate(model.predictor, read, cases, parts, model.settings.model, seed)
+        else:
+            held_out = cross_validate(cases, parts, study.practice, paper, seed)
+        plan = forecasts = None
+        if study.plan and (model is None or model.planner):
+            from treatwise.evidence.plan.evaluate import evaluate_plan
 
-        planner = model.planner if model else None
-        chosen = None if split == "patient" else parts.parts
-        plan, forecasts = evaluate_plan(study, records, seed, parts=chosen, planner=planner)
-    practice = score_practice(held_out, records, study, seed)
-    origin = model.card.provenance if model else provenance(records, len(cases.decisions), seed)
-    return assemble(study, records, practice, held_out, plan, forecasts, origin)
+            chosen = None if split == "patient" else parts.parts
+            planner = model.planner if model else None
+            plan, forecasts = evaluate_plan(study, records, seed, parts=chosen, planner=planner)
+        practice = score_practice(held_out, records, study, seed)
+    return assemble(
+        study, records, practice, held_out, plan, forecasts, model.card.provenance if model else origin
+    )
 
 
 def fit(

@@ -7,7 +7,9 @@ from sklearn.metrics import roc_auc_score
 
 import treatwise
 from tests import small_registry
+from treatwise.evidence import cross_validation
 from treatwise.evidence.practice.metrics import metrics
+from treatwise.practice.fitting import fit_predictor
 
 
 def study_of(folder, tables):
@@ -101,3 +103,27 @@ def test_a_card_takes_only_an_evaluation_of_the_same_records(evaluation, small_s
     assert model.card.validation == evaluation.validation
     with pytest.raises(treatwise.TreatwiseError, match="other records"):
         treatwise.fit(study_of(tmp_path, small_registry.generate(50, seed=1)), evidence=evaluation)
+
+
+def test_an_interrupted_evaluation_resumes_from_its_finished_folds(
+    evaluation, small_study, tmp_path, monkeypatch
+):
+    study, fitted = treatwise.load_study(small_study), []
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    def count(*arguments):
+        fitted.append(1)
+        return fit_predictor(*arguments)
+
+    monkeypatch.setattr(cross_validation, "fit_predictor", count)
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr("treatwise.evidence.practice.scoring.score_practice", interrupt)
+        treatwise.evaluate(study, split="site", resume_in=tmp_path)
+    next(tmp_path.glob(".unfinished-*/practice-1")).write_bytes(b"damaged")
+    resumed = treatwise.evaluate(study, split="site", resume_in=tmp_path)
+
+    assert len(fitted) == 3 + 1
+    np.testing.assert_equal(resumed.held_out.probabilities, evaluation.held_out.probabilities)
+    assert not list(tmp_path.iterdir())

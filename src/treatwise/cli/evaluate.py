@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 import treatwise
-from treatwise.cli.shell import ReportFolder, Seed, StudyFile
+from treatwise.cli.shell import Cluster, ReportFolder, Seed, StudyFile
 
 
 def evaluate(
@@ -25,12 +25,19 @@ def evaluate(
         Path | None, typer.Option(help="Validate this saved model on the study instead.")
     ] = None,
     seed: Seed = 0,
+    cluster: Cluster = None,
 ) -> None:
     """Score the models on held-out patients, and write the report."""
     saved = treatwise.load_model(model) if model else None
-    with treatwise.showing_progress():
+    with treatwise.showing_progress(), treatwise.on_cluster(cluster):
         evaluation = treatwise.evaluate(
-            treatwise.load_study(study), split=split, by=by, paper=paper, model=saved, seed=seed
+            treatwise.load_study(study),
+            split=split,
+            by=by,
+            paper=paper,
+            model=saved,
+            resume_in=out,
+            seed=seed,
         )
         report = evaluation.write(out)
     typer.echo(f"{evaluation}\n\nReport: {report}")

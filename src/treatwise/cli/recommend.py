@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import treatwise
-from treatwise.cli.shell import ModelFile, StudyFile, warn
+from treatwise.cli.shell import Cluster, ModelFile, StudyFile, warn
 
 
 def recommend(
@@ -31,20 +31,24 @@ def recommend(
     table: Annotated[
         str, typer.Option(help="The database table that rows are added to.")
     ] = "recommendations",
+    cluster: Cluster = None,
 ) -> None:
     """Say what is usual, and what is planned, for the study's patients."""
     fitted = treatwise.load_model(model)
     records = fitted.read(treatwise.load_study(study))
     warn(records.findings)
     recommendations = fitted.recommend_each(records, patient or None, at, given=given, explain=explain)
-    if database:
-        from treatwise.model.write_back import write_recommendations
+    with treatwise.on_cluster(cluster):
+        if database:
+            from treatwise.model.write_back import write_recommendations
 
-        count = write_recommendations(database, table, fitted, recommendations)
-        typer.echo(f"Added {count:,} rows to {table}.")
-    elif as_json:
-        sys.stdout.buffer.writelines(f"{each.as_json()}\n".encode() for each in recommendations)
-    else:
-        from treatwise.cli.recommendation_text import print_recommendations
+            count = write_recommendations(database, table, fitted, recommendations)
+            typer.echo(f"Added {count:,} rows to {table}.")
+        elif as_json:
+            sys.stdout.buffer.writelines(f"{each.as_json()}\n".encode() for each in recommendations)
+        else:
+            from treatwise.cli.recommendation_text import print_recommendations
 
-        print_recommendations(fitted, recommendations, whole=bool(patient or explain) or len(records) <= 3)
+            print_recommendations(
+                fitted, recommendations, whole=bool(patient or explain) or len(records) <= 3
+            )

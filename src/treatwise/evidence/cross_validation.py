@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import call
 from typing import Annotated, get_args
 
 import numpy as np
@@ -10,10 +11,10 @@ import numpy as np
 from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
 from treatwise.evidence.held_out import HeldOut
+from treatwise.evidence.resuming import run_folds
 from treatwise.evidence.splits import Split
 from treatwise.findings import Finding
 from treatwise.model.cases import Cases, Reader, Rows
-from treatwise.parallel import run_all
 from treatwise.practice.baselines import at_random, most_popular, repeat_last
 from treatwise.practice.decoder import sigmoid
 from treatwise.practice.fitting import MOST_DECISIONS, fit_predictor, training_sample
@@ -120,7 +121,7 @@ def _hold_out(
 
     jobs = [partial(fold.predict, name) for name in names for fold in folds]
     gathered: dict[str, list[Array]] = {}
-    for found in run_all(lambda job: job(), jobs, "Predicting held-out patients' therapies"):
+    for found in run_folds("practice", Predictions, call, jobs, "Predicting held-out patients' therapies"):
         for name, table in found.items():
             gathered.setdefault(name, []).append(table)
     rows = np.concatenate([fold.test for fold in folds])

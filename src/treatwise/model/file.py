@@ -1,7 +1,8 @@
 """The model file: one safetensors file, with the model's description as JSON beside its arrays."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,11 +20,12 @@ T = TypeVar("T")
 FORMAT = "treatwise model"
 VERSION = 1
 _DESCRIPTION = "description"
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
-def _as_arrays(model: Any) -> dict[str, Array]:
+def _as_arrays(model: Any, kind: Any = None) -> dict[str, Array]:
     arrays: dict[str, Array] = {}
-    description = TypeAdapter(type(model)).dump_json(model, context=arrays, warnings="error")
+    description = _adapter(kind or type(model)).dump_json(model, context=arrays, warnings="error")
     arrays[_DESCRIPTION] = np.frombuffer(description, dtype=np.uint8)
     return arrays
 
@@ -40,8 +42,9 @@ def is_model_file(path: Path) -> bool:
         return file.read(16)[4:9] == b"\0\0\0\0{"
 
 
-def write_model_file(path: Path, model: Any) -> None:
-    arrays = _as_arrays(model)
+def write_model_file(path: Path, model: Any, kind: Any = None) -> None:
+    """Write any fitted value, whose type is `kind` if that is more than its class."""
+    arrays = _as_arrays(model, kind)
     metadata = {"format": FORMAT, "version": str(VERSION), "sha256": digest(arrays)}
     write_atomically(path, save(arrays, metadata))
 
@@ -69,7 +72,7 @@ def read_model_file(path: Path, kind: type[T]) -> T:
             arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
         if digest(arrays) != metadata["sha256"]:
             raise damaged
-        return TypeAdapter(kind).validate_json(arrays[_DESCRIPTION].tobytes(), context=arrays)
+        return _adapter(kind).validate_json(arrays[_DESCRIPTION].tobytes(), context=arrays)
     except OSError as error:
         raise TreatwiseError(f"cannot be read ({error}).", "Check its permissions.", file=path) from error
     except (SafetensorError, ValidationError, KeyError, TypeError, ValueError) as error:

@@ -59,5 +59,8 @@ def provenance(records: Records, decisions: int, seed: int) -> Provenance:
 def records_digest(records: Records) -> str:
     """Tells one cohort from another by its facts. Ids are no part of it."""
     features = {f"feature {name}": column.values for name, column in records.features.items()}
-    names = np.frombuffer("\n".join(code.name for code in records.codes).encode(), dtype=np.uint8)
-    return digest({**vars(records.events), **features, "codes": names})[:16]
+    words = repr(
+        [[code.name for code in records.codes], [each.categories for each in records.features.values()]]
+    )
+    names = np.frombuffer(words.encode(), dtype=np.uint8)
+    return digest({**vars(records.events), **features, "origin": records.origin, "names": names})[:16]

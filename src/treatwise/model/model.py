@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +18,7 @@ from treatwise.model.cases import Cases, Reader, TherapyCases, VisitCases
 from treatwise.model.file import model_digest, read_model_file, write_model_file
 from treatwise.model.recommendation import Recommendation
 from treatwise.model.usual_practice import find_cluster, usual_practice
+from treatwise.parallel import run_each
 from treatwise.planning.planner import Planner
 from treatwise.planning.schedule import lay_out
 from treatwise.practice.decisions import find_decisions
@@ -34,7 +36,7 @@ from treatwise.study import Study
 from treatwise.study.practice import PracticeSettings
 from treatwise.study.sections import Card as AuthorsCard
 
-_PATIENTS_AT_ONCE = 5000
+_CHUNK, _CHUNKS_AT_ONCE = 2000, 16
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -133,10 +135,11 @@ class Model:
         if not isinstance(explain, Precedents):
             wanted = patient is not None if explain is None else explain
             explain = self.precedents(records) if wanted else None
-        for start in range(0, len(places), _PATIENTS_AT_ONCE):
-            yield from self._recommend(
-                records.take(places[start : start + _PATIENTS_AT_ONCE]), time, cluster, explain
-            )
+        job = partial(self._recommend, at=time, cluster=cluster, precedents=explain)
+        chunks = [places[start : start + _CHUNK] for start in range(0, len(places), _CHUNK)]
+        for first in range(0, len(chunks), _CHUNKS_AT_ONCE):
+            some = map(records.take, chunks[first : first + _CHUNKS_AT_ONCE])
+            yield from chain.from_iterable(run_each(job, some, portable=True))
 
     def precedents(self, data: Study | Records) -> Precedents:
         """The past decisions in `data`, ready to be searched for similar patients."""
@@ -198,7 +201,7 @@ class Model:
 
     def _recommend(
         self, records: Records, at: float | None, cluster: int | None, precedents: Precedents | None
-    ) -> Iterator[Recommendation]:
+    ) -> list[Recommendation]:
         verdict, time = self.card.verdict, None if at is None else np.full(len(records), at)
         unfamiliar = unfamiliar_traits(self.traits, records)
         cautions: list[tuple[str, ...]] = [()] * len(records)
@@ -221,26 +224,21 @@ class Model:
         assert time is not None
         never = self.practice.never_treated if self.practice else None
         practice = usual_practice(self.predictor, inputs, records, time, never, cluster, precedents)
-        rows = zip(
-            records.ids,
-            records.clock.spell(time),
-            practice,
-            missing_traits(self.traits, records),
-            strict=True,
-        )
-        for row, (patient, spelled, (ranked, grounds), missing) in enumerate(rows):
-            plan = advice[row] if advice else None
-            yield Recommendation(
-                patient,
-                spelled,
-                ranked,
-                grounds,
-                plan,
-                verdict,
-                tuple(missing),
-                tuple(unfamiliar[row]),
-                cautions[row],
+        times, missing = records.clock.spell(time), missing_traits(self.traits, records)
+        return [
+            Recommendation(
+                patient=records.ids[row],
+                time=times[row],
+                practice=ranked,
+                grounds=grounds,
+                plan=advice[row] if advice else None,
+                verdict=verdict,
+                missing=tuple(missing[row]),
+                unfamiliar=tuple(unfamiliar[row]),
+                cautions=cautions[row],
             )
+            for row, (ranked, grounds) in enumerate(practice)
+        ]
 
 
 _LATER_RECORDS = (

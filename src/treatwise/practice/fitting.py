@@ -1,6 +1,7 @@
 """Fitting a practice model. Whatever needs held-out patients takes them from the training patients."""
 
 from collections.abc import Callable
+from operator import call
 from typing import Annotated, Any
 
 import numpy as np
@@ -124,9 +125,7 @@ def _fit_blend(
         return scouts, fit_trees(inputs, decisions, scouts, _QUICK_RATE if quick else _SLOWEST_RATE, seed)
 
     jobs: list[Callable[[], Any]] = [fit_boosted, fit_smooth]
-    (scouts, trees), (*inner, network) = run_all(
-        lambda job: job(), jobs, "" if quick else "Learning usual practice"
-    )
+    (scouts, trees), (*inner, network) = run_all(call, jobs, "" if quick else "Learning usual practice")
     logits = np.concatenate(
         [
             np.stack([scout.logits, smooth.logits(inputs.values[held])], axis=2)
