@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import treatwise
-from treatwise.cli.shell import ReportFolder, Seed, StudyFile, warn
+from treatwise.cli.shell import Cluster, ReportFolder, Seed, StudyFile, warn
 
 if TYPE_CHECKING:
     from treatwise.evidence.plan.simulated import Table
@@ -21,11 +21,12 @@ def simulate(
     patients: Annotated[int, typer.Option(help="How many held-out intakes to start from.")] = 500,
     replications: Annotated[int, typer.Option(help="How many times to follow each.")] = 10,
     seed: Seed = 0,
+    cluster: Cluster = None,
 ) -> None:
     """Compare policies on simulated patients, and run the paper's sweeps."""
     from treatwise.report.simulation import write_simulation
 
-    with treatwise.showing_progress():
+    with treatwise.showing_progress(), treatwise.on_cluster(cluster):
         loaded = treatwise.load_study(study)
         simulation = treatwise.simulate(
             loaded, only=only or (), patients=patients, replications=replications, seed=seed
