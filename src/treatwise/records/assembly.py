@@ -124,11 +124,12 @@ def _with_absent_columns(name: str, table: Table, section: Source, reader: Colum
     optional = section.features if isinstance(section, Patients) else ()
     if isinstance(section, Plan) or not (isinstance(section, Patients) or len(table)):
         optional = tuple(facts.columns_of(section).values())
-    for column in optional:
-        if not table.has(column):
-            table = table.with_column(column, pa.nulls(len(table)))
-            message = f"'{name}' has no column '{column}', so it is taken to be empty for every patient."
-            reader.findings += [Finding("absent-column", message)] * bool(len(table))
+    absent = [column for column in optional if not table.has(column)]
+    for column in absent:
+        table = table.with_column(column, pa.nulls(len(table)))
+    if absent and len(table):
+        message = f"These columns are absent from '{name}', and are taken to be empty: {', '.join(absent)}."
+        reader.findings.append(Finding("absent-column", message))
     return table
 
 
