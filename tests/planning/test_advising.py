@@ -59,9 +59,12 @@ def test_flags():
     assert "unknown_treatment" in codes(advice([15, 16], treatment="leeches"))
 
 
-def test_without_a_score_the_advice_is_usual_care():
-    given = advice([None])
-    assert given.action == given.usual_action
+def test_without_a_score_there_is_a_flag_and_a_condition_on_the_score_forbids():
+    planner = fitted("demo")
+    given = advice(
+        [None], planner.with_plan(with_action(planner.objective.plan, "therapy", only_if="score < 99"))
+    )
+    assert [each.allowed for each in given.options] == [False, True, True, False]
     assert "no_score" in codes(given)
 
 

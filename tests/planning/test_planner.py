@@ -140,6 +140,15 @@ def test_settings_that_need_a_new_fit_are_refused():
         fitted("demo").with_plan(changed(CLINICS["demo"].plan, visits=9))
 
 
+def test_a_planner_does_not_keep_where_its_rows_came_from():
+    clinic = CLINICS["noise"]
+    sourced = replace(
+        clinic, plan=changed(clinic.plan, source="postgresql://me:hunter2@db/x", query="hunter2")
+    )
+    planner = fit_planner(sourced, clinic.courses(50), usual=fitted("noise").usual)
+    assert "hunter2" not in planner.with_plan(sourced.plan).objective.plan.model_dump_json()
+
+
 def test_too_few_outcomes_are_refused():
     with pytest.raises(TreatwiseError, match="too few to plan from"):
         fit_planner(*visits_study([(f"p{each}", 0, 10, "therapy") for each in range(50)]))

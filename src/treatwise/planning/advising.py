@@ -89,11 +89,11 @@ def _advise(
             wording.closed_advice(objective, time, seen.visit, belief, flags, why)
             for time, belief, flags in patients
         )
-    propensity, free = usual.choose(seen), seen.ever_scored & (not following)
+    propensity = usual.choose(seen)
     appraisal = (
-        paper_appraise(paper, seen, propensity, free)
+        paper_appraise(paper, seen, propensity, following)
         if paper
-        else appraise(grid, seen, track, propensity, free)
+        else appraise(grid, seen, track, propensity, following)
     )
     words = wording.Wording(objective, seen.visit, appraisal, propensity, following)
     return (words.advice(patient, *each) for patient, each in enumerate(patients))

@@ -68,14 +68,20 @@ def believed(grid: Grid, track: Track) -> tuple[Band, Annotated[Array, "patient"
     return Band(*(np.clip(mean + side * Z_90 * sd, *limits) for side in (0, -1, 1))), well
 
 
-def appraise(grid: Grid, seen: Courses, track: Track, propensity: Array, free: Array) -> Appraisal:
+def appraise(grid: Grid, seen: Courses, track: Track, propensity: Array, following: bool) -> Appraisal:
     situation, bars = situate(grid, seen, track), barred(grid, seen, track)
     stages: dict[int, Stage] = {}
     valuation = situation.value(stages)
 
     def choose(valued: Valuation, rungs: int = 1) -> Choice:
-        each = (part.repeat(rungs, axis=0) for part in (bars, propensity, free))
-        return make_choice(grid.objective, grid.experience, valued, *each)
+        return make_choice(
+            grid.objective,
+            grid.experience,
+            valued,
+            bars.repeat(rungs, 0),
+            propensity.repeat(rungs, 0),
+            following,
+        )
 
     def action_at(worth: Annotated[Array, "patient side rung"]) -> Array:
         flat = worth.reshape(len(worth), -1)

@@ -64,7 +64,8 @@ class Choice:
 
 
 def barred_by_rules(objective: Objective, seen: Courses, score: Array) -> Annotated[Array, "patient action"]:
-    """Each action's Bar from `only_if`, at the estimate `score`, and from the limit on risk."""
+    """Each action's Bar from `only_if`, at the estimate `score` (NULL before any), and the risk limit."""
+    score = np.where(seen.ever_scored, score, np.nan)
     holds = permitted(objective.plan, seen.features, score, np.array([seen.visit]), seen.previous[:, -1])
     bars = np.where(holds, np.where(objective.within_risk, Bar.NONE, Bar.RISK), Bar.ONLY_IF)
     return np.broadcast_to(bars, (len(seen), len(seen.actions)))
@@ -76,9 +77,9 @@ def make_choice(
     valuation: Valuation,
     bars: Annotated[Array, "patient action"],
     propensity: Annotated[Array, "patient action"],
-    free: Annotated[Array, "patient"],
+    following: bool = False,
 ) -> Choice:
-    """A `free` patient leaves usual care for an action that is likely better, and confidently no worse.
+    """Unless `following` it, leave usual care for an action that is likely better and confidently no worse.
 
     A move to cheaper care is allowed half the doubt: clinicians give more to those who seem worse in ways
     that the records miss, which flatters giving less.
@@ -98,6 +99,6 @@ def make_choice(
     needed = np.where(objective.costs < objective.costs[usual][:, None], cheaper, dearer)
     margin = _MARGIN * objective.outcome.reliable * valuation.stake[:, None]
     shown = lead > np.maximum(needed * error - margin, _LEAST_Z * error) + 1e-9 * plan.worth
-    shown &= (bars == Bar.NONE) & free[:, None]
+    shown &= (bars == Bar.NONE) & (not following)
     action = np.where(shown.any(axis=1), best_of(value, shown), usual)
     return Choice(action, usual, best_of(value, bars == Bar.NONE), bars)

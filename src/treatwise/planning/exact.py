@@ -16,7 +16,7 @@ from treatwise.planning.solver import solve
 BARRED = -1e100
 """The reward of what is not allowed. It is finite, so that a chance of zero cancels it."""
 
-_BATCH_VALUES = 250_000
+_BATCH_VALUES = 60_000
 
 
 @dataclass(frozen=True)

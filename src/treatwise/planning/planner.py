@@ -81,11 +81,7 @@ class Planner:
             some = seen.take(batch)
             track = grid.dynamics.track(some)
             valuation, bars = situate(grid, some, track).value(), barred(grid, some, track)
-            parts.append(
-                make_choice(
-                    self.objective, self.experience, valuation, bars, propensity[batch], some.ever_scored
-                )
-            )
+            parts.append(make_choice(self.objective, self.experience, valuation, bars, propensity[batch]))
         return Choice(*_joined(parts))
 
     def permitted(self, seen: Courses) -> Annotated[Array, "patient action"]:

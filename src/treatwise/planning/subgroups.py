@@ -8,7 +8,8 @@ from treatwise.arrays import Array
 from treatwise.findings import SMALLEST_GROUP
 from treatwise.planning.features import Terms, factors
 
-_CUTS = np.linspace(0.1, 0.9, 17)
+_MOST_FACTS = 200
+_MOST_CUTS = 500
 _MOST_FACTORS = 160
 _SHORTLIST = 40
 _MOST_FOUND = 4
@@ -26,7 +27,7 @@ def with_subgroups(
     `error` and `weight` are each patient's score and information for each effect: the one that all treatments
     share, and each treatment's own. `known` are the terms by which those effects already vary.
     """
-    fact, side, cut = _candidates(facts)
+    fact, side, cut = _candidates(facts[:, :_MOST_FACTS])
     members = factors(facts, fact, side, cut)
     found: dict[tuple[int, int], None] = {}
     for each_error, each_weight in zip(error, weight, strict=True):
@@ -41,9 +42,11 @@ def with_subgroups(
 
 def _candidates(facts: Array) -> tuple[Array, Array, Array]:
     """Everyone, then both sides of each fact's quantiles."""
-    cuts = np.quantile(facts, _CUTS, axis=0, method="lower")
+    numbers = ((facts != 0) & (facts != 1)).any(axis=0).sum()
+    shares = np.linspace(0.1, 0.9, np.clip(_MOST_CUTS // max(numbers, 1), 3, 17))
+    cuts = np.quantile(facts, shares, axis=0, method="lower")
     splits = np.unique(
-        np.column_stack([np.tile(np.arange(facts.shape[1]), len(_CUTS)), cuts.ravel()]), axis=0
+        np.column_stack([np.tile(np.arange(facts.shape[1]), len(shares)), cuts.ravel()]), axis=0
     )
     splits = splits[splits[:, 1] < facts.max(axis=0)[splits[:, 0].astype(int)]]
     fact, cut = np.append(0, splits[:, 0].repeat(2)).astype(int), np.append(0, splits[:, 1].repeat(2))

@@ -14,6 +14,7 @@ from treatwise.practice.hierarchy import Cluster, Feature, Hierarchy
 from treatwise.practice.inputs import Input, Inputs
 from treatwise.practice.predictor import Predictor
 
+_MOST_VISITS = 200_000
 _HISTORY = (
     Input("visit", "visit"),
     Input("latest score", "score"),
@@ -99,9 +100,10 @@ class UsualCare:
         return normalised(self.predictor.predict(inputs.values)[:, 1:].astype(float))
 
 
-def fit_usual_care(courses: Courses, seed: int = 0, coverage: float = 0.9) -> UsualCare:
+def fit_usual_care(courses: Courses, seed: int = 0) -> UsualCare:
     from treatwise.practice.fitting import fit_predictor
 
+    courses = courses.sample(_MOST_VISITS)
     encoder = learn_encoder(courses)
     inputs, decisions = encoder.decision_inputs(courses), visit_decisions(courses)
-    return UsualCare(encoder, fit_predictor(inputs, decisions, seed=seed, coverage=coverage, quick=True))
+    return UsualCare(encoder, fit_predictor(inputs, decisions, seed=seed, quick=True))

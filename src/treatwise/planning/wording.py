@@ -117,7 +117,7 @@ class Wording:
             return "none"
         if self.following:
             return "usual care"
-        if self.paper and action == choice.best[patient]:
+        if self.paper:
             return "paper"
         if action != choice.usual[patient]:
             return "plan"

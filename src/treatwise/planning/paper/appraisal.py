@@ -27,7 +27,7 @@ def paper_band(policy: PaperPolicy, belief: Annotated[Array, "patient ... state"
     return Band(mean, np.minimum(low, mean), np.maximum(high, mean))
 
 
-def paper_appraise(policy: PaperPolicy, seen: Courses, propensity: Array, free: Array) -> Appraisal:
+def paper_appraise(policy: PaperPolicy, seen: Courses, propensity: Array, following: bool) -> Appraisal:
     """Each option's course, cost and net benefit are those of keeping to that action."""
     objective, view = policy.objective, view_of(policy.model, policy.objective, seen)
     value, allowed = policy.values(seen, view), view.bars == Bar.NONE
@@ -48,7 +48,7 @@ def paper_appraise(policy: PaperPolicy, seen: Courses, propensity: Array, free: 
     visits = np.where(stops, 1, objective.discounts[: len(later)].sum())
     worth = objective.plan.worth * objective.weights[later] / objective.discounts[seen.visit]
     return Appraisal(
-        Choice(np.where(free, best, usual), usual, best, view.bars),
+        Choice(usual if following else best, usual, best, view.bars),
         Valuation(value, _doubt(policy, seen, view), np.zeros(len(seen))),
         objective.improvement(course.mean, start) @ worth - visits * objective.charges,
         np.broadcast_to(visits * objective.costs, value.shape),
