@@ -182,3 +182,17 @@ def test_absent_files_and_columns_are_named_with_the_nearest(tmp_path):
         read(tmp_path, DRUGS, drug="patient,time,name\n")
     with pytest.raises(TreatwiseError, match=r"no column 'name'\. Did you mean 'names'"):
         read_records(study_of(tmp_path, DRUGS, drugs="patient,time,names\n"))
+
+
+@pytest.mark.parametrize(
+    ("start", "scan"), [("2020-01-01 09:00", "2020-01-01T23:59:59.999"), ("2020-01-01", "2020-01-01")]
+)
+def test_an_event_with_only_a_date_never_comes_before_that_days_therapy(start, scan):
+    def study(**times):
+        tables = {name: [{"patient": 1, "time": time}] for name, time in times.items()}
+        return parse_study({"events": {"scan": {}}, "therapies": {"drug": {}}}, tables=tables)
+
+    fitted = read_records(study(scan="2020-01-01", drug=start))
+    later = read_records(study(scan="2020-01-01", drug="2019-01-01"), like=fitted.schema)
+    for records in (fitted, later):
+        assert records.clock.spell(records.events.time[records.have_role("event")]) == [scan]

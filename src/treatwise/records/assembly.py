@@ -33,6 +33,7 @@ OpenSection = Callable[[str, Source], tuple[Table, Source] | None]
 """Gives a completed section's table, with the settings to read it by; or None, where there is no table."""
 
 _LOSSES = ("unknown patient", "no patient id", "no date", "out of range")
+_LAST_MILLISECOND = 1 - 1 / 86_400_000
 
 
 def named_columns(section: Source) -> list[str]:
@@ -71,6 +72,11 @@ def assemble(study: Study, like: Schema | None, open_section: OpenSection) -> Re
         parts += found
         del rows, timed
     schema = _schema(study, reader, dated)
+    if schema.clock.dated and not like:
+        starts = (part.events.time for part in parts if len(part.events) and part.codes[0].role == "therapy")
+        schema = replace(schema, timed=any((time % 1).any() for time in starts))
+    if schema.timed:
+        parts = [_at_the_end_of_their_day(part) for part in parts]
     codes, events, listed = _gathered(parts, len(people.ids), schema)
     records = Records(
         ids=as_numpy(people.ids),
@@ -92,6 +98,14 @@ def assemble(study: Study, like: Schema | None, open_section: OpenSection) -> Re
     if people.table is None and not like and not np.diff(records.starts).all():
         return records.take(np.diff(records.starts) > 0)
     return records
+
+
+def _at_the_end_of_their_day(part: Part) -> Part:
+    """An event with only a date may have followed that day's timed therapies, so it is no part of their history."""
+    if not len(part.events) or part.codes[0].role != "event":
+        return part
+    time = part.events.time
+    return replace(part, events=replace(part.events, time=time + _LAST_MILLISECOND * (time % 1 == 0)))
 
 
 def _no_origin(clock: Clock) -> float:

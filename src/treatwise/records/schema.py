@@ -11,7 +11,8 @@ class Schema:
 
     `spellings` has every column of categories. It holds a therapy's labels, and otherwise only those
     categories that are common enough to be published. In a `pooled` column any other value reads as "other".
-    `clusters` gives each cluster's columns, and whether each is multinomial.
+    `clusters` gives each cluster's columns, and whether each is multinomial. `timed` says that therapies
+    have times of day.
     """
 
     clock: Clock = field(default_factory=Clock)
@@ -19,5 +20,6 @@ class Schema:
     spellings: dict[str, tuple[str, ...]] = field(default_factory=dict)
     pooled: tuple[str, ...] = ()
     clusters: dict[str, dict[str, bool]] = field(default_factory=dict)
+    timed: bool = False
     regimen_within: float = 0.0
     refill_within: dict[str, float] = field(default_factory=dict)

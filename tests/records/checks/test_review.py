@@ -74,15 +74,6 @@ def test_small_and_uniform_cohorts_are_pointed_out(names, codes):
     assert [finding.code for finding in review(drugs(names))] == codes
 
 
-@pytest.mark.parametrize(("whole_days", "found"), [(False, True), (True, False)])
-def test_dated_events_beside_timed_therapies_are_pointed_out(whole_days, found):
-    times = {"scan": "2020-01-01", "drug": "2020-01-01 09:00"}
-    tables = {name: [{"patient": 1, "time": time}] for name, time in times.items()}
-    settings = {"whole_days": whole_days, "events": {"scan": {}}, "therapies": {"drug": {}}}
-    findings = review(read_records(parse_study(settings, tables=tables)))
-    assert any(finding.code == "unknown-order" for finding in findings) == found
-
-
 def test_slips_and_punctuation_are_suggested_but_neighbouring_terms_are_not():
     common = [
         "anastrozole",

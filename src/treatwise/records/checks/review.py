@@ -16,7 +16,7 @@ UNIFORM = 0.95
 
 def review(records: Records) -> tuple[Finding, ...]:
     """Later knowledge, too few patients, too little variety, and features that say nothing."""
-    checks = (_later_knowledge, _unknown_order, _size, _variety, _idle_features)
+    checks = (_later_knowledge, _size, _variety, _idle_features)
     return tuple(finding for check in checks for finding in check(records))
 
 
@@ -39,23 +39,6 @@ def _later_knowledge(records: Records) -> Iterator[Finding]:
             if why := later_by_name(name, baseline=False):
                 message = f"'{cluster}/{name}' may be later knowledge: {why}. Remove it unless it was chosen."
                 yield Finding("later-knowledge", message)
-
-
-def _unknown_order(records: Records) -> Iterator[Finding]:
-    """An event with only a date is placed at midnight, so before that day's timed therapies."""
-    events = records.events
-    starts = events.take(records.have_role("therapy"))
-    starts = starts.take(starts.time % 1 != 0)
-    for place, code in enumerate(records.codes if records.clock.dated and len(starts) else ()):
-        if (code.role, code.kind) == ("event", "row"):
-            rows = events.take(events.code == place)
-            days = [each.patient * 1e7 + np.floor(each.time) for each in (rows, starts)]
-            if not (rows.time % 1).any() and np.isin(days[0], days[1]).any():
-                message = (
-                    f"'{code.source}' has dates without times, so its events count as known before the same "
-                    "day's therapies. If they may have come after, set `whole_days = true`."
-                )
-                yield Finding("unknown-order", message)
 
 
 def _size(records: Records) -> Iterator[Finding]:
