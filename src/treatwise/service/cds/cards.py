@@ -1,0 +1,152 @@
+"""When a card has something to say, and how it says it."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from treatwise.findings import Finding
+from treatwise.model.recommendation import Recommendation
+from treatwise.planning.advice import Option
+from treatwise.service.served import Served
+from treatwise.service.wording import EVIDENCE, amount, doubts, evidence_detail, label_names, percent, when
+
+UNUSUAL = 0.05
+"""An order is remarked on if clinicians choose it for fewer such patients than this, and something else far more."""
+_LONGEST_SUMMARY = 139
+_LISTED = 8
+_MARKUP = re.compile(r"[\\`*_\[\]<>#|~&!@]|:(?=//)|(?<=www)\.", re.IGNORECASE)
+_VERDICTS = {
+    "better": " (overall, the plan is shown to beat usual care)",
+    "not shown": " (benefit over usual care not shown)",
+    "worse": " (usual care; the plan did worse)",
+}
+
+
+@dataclass(frozen=True)
+class Remark:
+    """A card's summary, whether it is a warning, and the action that it may suggest ordering."""
+
+    summary: str
+    warns: bool = False
+    suggests: str | None = None
+
+
+def on_viewing(served: Served, advice: Recommendation, current: str | None, due: bool) -> Remark | None:
+    """A flagged patient; or a decision that is `due`, where the plan is not to go on as now and as usual."""
+    plan = advice.plan
+    if plan is None:
+        usual, before = advice.leading, "If a therapy is started now, the usual one is "
+        name = label_names(served.model.predictor.hierarchy).get(usual.label, usual.label)
+        return (
+            Remark(_summary(before, name, f" ({percent(usual.probability)}); no claim about what works"))
+            if due
+            else None
+        )
+    over = plan.action is None and all(flag.code != "no_action_allowed" for flag in plan.flags)
+    if plan.belief.score is None or over:
+        return None
+    warnings = [flag.message for flag in plan.flags if flag.severity == "warning"]
+    changes = due and plan.action is not None and {plan.action} != {current, plan.usual_action}
+    suggests = _suggestion(served, advice) if changes else None
+    if warnings:
+        return Remark(_summary("", warnings[0], ""), True, suggests)
+    return Remark(_planned(served, advice), False, suggests) if changes else None
+
+
+def on_ordering(served: Served, advice: Recommendation, ordered: Sequence[str]) -> Remark | None:
+    """An order that the plan would not give or, without a plan, one that is seldom chosen for such a patient."""
+    plan = advice.plan
+    if plan is None:
+        return _unusual(served, advice, ordered)
+    if not ordered or plan.action is None or plan.action in ordered or plan.belief.score is None:
+        return None
+    options = [option for option in plan.options if option.action in ordered]
+    if not any(option.allowed for option in options):
+        summary = _summary("The plan does not offer ", options[0].action, " to this patient")
+        return Remark(summary, True, _suggestion(served, advice))
+    if any(option.tied for option in options):
+        return None
+    return Remark(_planned(served, advice), False, _suggestion(served, advice))
+
+
+def detail(served: Served, advice: Recommendation, findings: Sequence[Finding]) -> str:
+    """Markdown. It names no other patient."""
+    parts = [*_plan_detail(served, advice), *_usual_detail(served, advice)]
+    parts += map(_text, [*doubts(advice), *(each.message for each in findings if each.severity == "warning")])
+    parts += ["This model was learned from synthetic patients."] * served.model.synthetic
+    return "\n\n".join([*parts, f"Model {served.model.version}."])
+
+
+def _suggestion(served: Served, advice: Recommendation) -> str | None:
+    """Nothing is suggested on a score that the plan itself says is too old to rely on."""
+    assert advice.plan is not None
+    current = all(flag.code != "stale_score" for flag in advice.plan.flags)
+    return advice.plan.action if served.evidence == "better" and current else None
+
+
+def _planned(served: Served, advice: Recommendation) -> str:
+    assert advice.plan is not None
+    return _summary("Plan: ", str(advice.plan.action), _VERDICTS[str(served.evidence)])
+
+
+def _unusual(served: Served, advice: Recommendation, ordered: Sequence[str]) -> Remark | None:
+    """Each choice is judged among its own alternatives, given that its cluster is started."""
+    hierarchy = served.model.predictor.hierarchy
+    chance = {each.label: each.probability for each in advice.practice}
+    for label in ordered:
+        place = hierarchy.labels.index(label)
+        within = 1.0 if hierarchy.is_cluster[place] else chance[hierarchy.paths[place][0]] or 1.0
+        rivals = [
+            each
+            for each, group in zip(hierarchy.labels, hierarchy.group_of, strict=True)
+            if group == hierarchy.group_of[place]
+        ]
+        usual = max(rivals, key=chance.__getitem__)
+        if chance[label] / within < UNUSUAL and chance[usual] > 4 * chance[label]:
+            names = label_names(hierarchy)
+            said = f"{names[label]}. More usual: {names[usual]}"
+            return Remark(_summary("Seldom chosen here for such a patient: ", said, ""))
+    return None
+
+
+def _plan_detail(served: Served, advice: Recommendation) -> Iterator[str]:
+    plan, settings = advice.plan, served.plan
+    if plan is None or settings is None:
+        return
+    time = when(served.model.schema.clock, advice.time)
+    evidence = f"{EVIDENCE[str(served.evidence)]}. {_text(evidence_detail(served))}"
+    yield f"**Plan for {_text(time)}: {_text(plan.action or 'no action')}.** {evidence}"
+    yield from (_text(flag.message) for flag in plan.flags)
+    yield "\n".join(f"- Option {_text(_option(each, settings.currency))}" for each in plan.options)
+
+
+def _option(option: Option, currency: str) -> str:
+    if option.net_benefit is None or option.cost is None:
+        return f"{option.action} is not offered. {option.reason}"
+    end = option.course[-1]
+    return (
+        f"{option.action}: net benefit {amount(option.net_benefit, currency)}, cost {amount(option.cost, currency)}, "
+        f"score at the last visit {end.mean:.1f} ({end.low:.1f} to {end.high:.1f}). {option.reason}"
+    )
+
+
+def _usual_detail(served: Served, advice: Recommendation) -> Iterator[str]:
+    yield f"**Usual practice**, {_text(advice.grounds.condition)}. It is no claim about what works."
+    names = label_names(served.model.predictor.hierarchy)
+    likely = [each for each in advice.practice if each.probability >= UNUSUAL and each.label in names]
+    yield "\n".join(
+        f"- Chosen {_text(f'{percent(p.probability)}: {names[p.label]}')}" for p in likely[:_LISTED]
+    )
+    if (never := advice.grounds.never_treated) is not None:
+        yield f"{never:.0%} of patients never had a therapy."
+
+
+def _summary(before: str, names: str, after: str) -> str:
+    """Plain text. Only the `names` are cut short, so that a verdict after them never is."""
+    room, names = _LONGEST_SUMMARY - len(before) - len(after), " ".join(names.split())
+    return before + (names if len(names) <= room else f"{names[: room - 1]}…") + after
+
+
+def _text(words: str) -> str:
+    """`words` on one line, with nothing that Markdown would read as a tag, a link or emphasis."""
+    return _MARKUP.sub(r"\\\g<0>", " ".join(words.split()))

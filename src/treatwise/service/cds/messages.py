@@ -1,0 +1,126 @@
+"""CDS Hooks 2.0's requests and responses, under its own names. Unknown fields, such as extensions, are ignored."""
+
+from typing import Any, Literal, Self
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, SecretStr, model_validator
+from pydantic.alias_generators import to_camel
+
+from treatwise.service.messages import LARGEST_BATCH, Name, Text
+
+Hook = Literal["patient-view", "order-select"]
+Resource = dict[str, Any]
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(frozen=True, alias_generator=to_camel, validate_by_name=True)
+
+
+class Description(Message):
+    hook: Hook
+    id: str
+    title: str
+    description: str
+    prefetch: dict[str, str] | None = None
+
+
+class Discovery(Message):
+    services: list[Description]
+
+
+class Authorization(BaseModel):
+    access_token: SecretStr
+
+
+class Context(Message):
+    user_id: Name
+    patient_id: Name
+    selections: list[Name] | None = None
+    draft_orders: Resource | None = None
+
+
+class Call(Message):
+    hook: Hook
+    hook_instance: Name
+    context: Context
+    fhir_server: Text | None = None
+    fhir_authorization: Authorization | None = None
+    prefetch: dict[str, Resource | None] | None = None
+
+    @model_validator(mode="after")
+    def _has_its_orders(self) -> Self:
+        if self.hook == "order-select" and None in (self.context.selections, self.context.draft_orders):
+            raise ValueError("order-select needs `selections` and `draftOrders` in its context")
+        return self
+
+
+class Coding(Message):
+    code: Name
+    system: Text | None = None
+    display: Text | None = None
+
+
+class Action(Message):
+    type: Literal["create"]
+    description: str
+    resource: Resource
+
+
+class Suggestion(Message):
+    label: str
+    uuid: str
+    actions: list[Action] | None = None
+
+
+class Source(Message):
+    label: str
+
+
+class Link(Message):
+    label: str
+    url: str
+    type: Literal["absolute"]
+
+
+class Card(Message):
+    uuid: str
+    summary: str = Field(max_length=139)
+    detail: str
+    indicator: Literal["info", "warning"]
+    source: Source
+    suggestions: list[Suggestion] | None = None
+    selection_behavior: Literal["at-most-one"] | None = None
+    override_reasons: list[Coding]
+    links: list[Link] | None = None
+
+
+class Cards(Message):
+    cards: list[Card]
+
+
+class Accepted(Message):
+    id: Name
+
+
+class OverrideReason(Message):
+    reason: Coding | None = None
+    user_comment: Text | None = None
+
+
+class Outcome(Message):
+    card: Name
+    outcome: Literal["accepted", "overridden"]
+    accepted_suggestions: list[Accepted] = Field(default_factory=list)
+    override_reason: OverrideReason | None = None
+    outcome_timestamp: AwareDatetime
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.outcome == "accepted" and not self.accepted_suggestions:
+            raise ValueError("an accepted outcome needs `acceptedSuggestions`")
+        if not 2000 <= self.outcome_timestamp.year < 3000:
+            raise ValueError("`outcomeTimestamp` is not of this age")
+        return self
+
+
+class Feedback(Message):
+    feedback: list[Outcome] = Field(max_length=LARGEST_BATCH)

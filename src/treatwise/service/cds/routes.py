@@ -1,0 +1,228 @@
+"""The CDS Hooks endpoints."""
+
+import json
+import math
+import uuid
+from collections.abc import Sequence
+from typing import get_args
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from treatwise.errors import TreatwiseError
+from treatwise.model.recommendation import Recommendation
+from treatwise.planning.schedule import lay_out
+from treatwise.records.merge import merge
+from treatwise.records.posted import fhir_records
+from treatwise.records.records import Records
+from treatwise.records.rules import as_known_at
+from treatwise.service import histories
+from treatwise.service.api import BEARER, REFUSALS
+from treatwise.service.cds import cards
+from treatwise.service.cds.messages import (
+    Call,
+    Card,
+    Cards,
+    Coding,
+    Description,
+    Discovery,
+    Feedback,
+    Hook,
+    Link,
+    Outcome,
+    Resource,
+    Source,
+    Suggestion,
+)
+from treatwise.service.cds.orders import Drafts, orders_for
+from treatwise.service.cds.prefetch import fhir_sections, gather, templates
+from treatwise.service.context import Service, ThisVisit, service_of
+from treatwise.service.messages import REASONS
+from treatwise.service.monitoring import forecast_rows
+from treatwise.service.refusals import Refusal
+from treatwise.service.served import Served
+from treatwise.service.settings import Cds
+from treatwise.service.store import key_of, stamp
+from treatwise.service.visit import Visit
+from treatwise.service.worklist import has_news
+from treatwise.study import Study
+from treatwise.study.names import did_you_mean
+
+_REASON_SYSTEM = "urn:treatwise:override-reason"
+_PURPOSES = {
+    "patient-view": "Flags a patient who needs review, and says what is usual or planned when a decision is due.",
+    "order-select": "Says when a selected order departs from the plan, or is seldom chosen for such a patient.",
+}
+
+cds = APIRouter(prefix="/cds-services", responses=REFUSALS, dependencies=[BEARER])
+
+
+def check_cds(settings: Cds, served: Served, fhir_study: Study | None) -> None:
+    """Refuse at start-up what would otherwise fail at the first call."""
+    if templates(fhir_study or served.study, settings) and not served.model.schema.clock.dated:
+        raise TreatwiseError(
+            "FHIR's times are dates, and this model's are not.", "Fit it on records with dates."
+        )
+    actions = served.plan.actions if served.plan else {}
+    for name in sorted(settings.orders.keys() - actions.keys()):
+        raise TreatwiseError(
+            f"[cds.orders] names '{name}', which is no action of the plan.", did_you_mean(name, actions)
+        )
+
+
+@cds.get("", response_model_exclude_none=True)
+async def discover(request: Request, visit: ThisVisit) -> Discovery:
+    """A service for each hook, whose id is the hook's name."""
+    service = service_of(request)
+    prefetch = templates(service.fhir_study or visit.served.study, service.settings.cds) or None
+    title = f"treatwise: {visit.served.model.name}"
+    return Discovery(
+        services=[
+            Description(hook=hook, id=hook, title=title, description=_PURPOSES[hook], prefetch=prefetch)
+            for hook in get_args(Hook)
+        ]
+    )
+
+
+@cds.post("/{hook}", response_model_exclude_none=True)
+async def call_service(hook: str, call: Call, request: Request, visit: ThisVisit) -> Cards:
+    """At most one card. It is 412 where the patient's whole history cannot be had."""
+    service = service_of(request)
+    if _known(hook) != call.hook:
+        raise Refusal(400, f"This service answers the hook '{hook}'.")
+    study, settings = service.fhir_study or visit.served.study, service.settings.cds
+    visit.seen.append(call.context.patient_id)
+    resources = await gather(call, templates(study, settings), settings, service.client)
+    return Cards(cards=await run_in_threadpool(_cards, service, visit, study, call, resources))
+
+
+@cds.post("/{hook}/feedback", response_class=Response)
+def take_feedback(hook: str, feedback: Feedback, visit: ThisVisit) -> Response:
+    """Feedback that arrives again is stored once. If a card is unknown it is 404, and the rest is stored."""
+    _known(hook)
+    kept = [_keep(visit, outcome) for outcome in feedback.feedback]
+    if not all(kept):
+        raise Refusal(404, "Some feedback is for a card or suggestion that this client was not sent.")
+    return Response()
+
+
+def _known(hook: str) -> str:
+    if hook not in get_args(Hook):
+        raise Refusal(404, "There is no such service.", "See /cds-services.")
+    return hook
+
+
+def _history(visit: Visit, study: Study, patient: str, resources: Sequence[Resource]) -> Records:
+    """FHIR sections come from the call alone, and the others from the service's records, if it has the patient."""
+    live = fhir_sections(study)
+    if not live:
+        return visit.known([patient])
+    fresh = histories.require_finite(fhir_records(study, visit.served.model.schema, resources))
+    if list(fresh.ids) != [patient] or any(
+        each.reason in ("unknown patient", "no patient id") for each in fresh.set_aside
+    ):
+        raise Refusal(412, "Some resources do not name this patient as their subject.")
+    plan_reads = study.plan and study.plan.treatment
+    others = {
+        name for name in visit.served.model.sections if name not in live and (name != "plan" or plan_reads)
+    }
+    if others:
+        kept = histories.without(
+            histories.of_patients(visit.served.records, [patient]), lambda code: code.source not in others
+        )
+        if not len(kept):
+            return kept
+        fresh = merge(kept, fresh)
+    return histories.with_entries(visit.served.study, fresh, visit.store.entries([patient]))
+
+
+def _advise_now(visit: Visit, records: Records) -> tuple[Recommendation, bool]:
+    """The model's advice, and whether its decision is due. An open visit that has lapsed gives way to today."""
+    (advice,), plan, clock = visit.advise(records, explain=False), visit.served.plan, visit.clock
+    if plan is None or advice.plan is None:
+        return advice, bool(has_news(visit.served.model, records)[0])
+    if not clock.dated:
+        return advice, bool((records.events.time >= advice.plan.time).any())
+    overdue = clock.now() - advice.plan.time
+    if overdue > plan.every:
+        (advice,) = visit.advise(records, clock.spell(math.floor(clock.now())), explain=False)
+    return advice, overdue >= -plan.every / 2
+
+
+def _current_action(served: Served, records: Records, advice: Recommendation) -> str | None:
+    if served.plan is None or advice.plan is None:
+        return None
+    courses = lay_out(served.plan, as_known_at(records, advice.plan.time)).courses
+    given = courses.action[0][courses.decided[0]]
+    return courses.actions[given[-1]] if len(given) and given[-1] >= 0 else None
+
+
+def _cards(
+    service: Service, visit: Visit, study: Study, call: Call, resources: Sequence[Resource]
+) -> list[Card]:
+    served, context, settings = visit.served, call.context, service.settings.cds
+    records = _history(visit, study, context.patient_id, resources)
+    if not len(records):
+        return []
+    if resources and (
+        forecasts := forecast_rows(served.model, records, visit.store.first_shown(context.patient_id))
+    ):
+        visit.store.keep(forecasts=forecasts)
+    advice, due = _advise_now(visit, records)
+    if call.hook == "patient-view":
+        remark = cards.on_viewing(served, advice, _current_action(served, records, advice), due)
+    else:
+        drafts = Drafts(context, served, study, resources)
+        remark = cards.on_ordering(
+            served, advice, drafts.actions(settings) if served.plan else drafts.labels()
+        )
+    if remark is None:
+        return []
+    (shown,) = visit.show(records, [advice], "fhir" if resources else "records", context.user_id)
+    suggestions = None
+    if (action := remark.suggests) and served.plan:
+        orders = orders_for(action, served.plan.actions[action].stop, context, settings)
+        suggestions = [Suggestion(label=action, uuid=_suggestion_id(shown.id), actions=orders or None)]
+    page = f"{service.identities.origins[0]}/patient?{urlencode({'id': context.patient_id})}"
+    card = Card(
+        uuid=shown.id,
+        summary=remark.summary,
+        detail=cards.detail(served, advice, records.findings),
+        indicator="warning" if remark.warns else "info",
+        source=Source(label=f"treatwise: {served.model.name}"),
+        suggestions=suggestions,
+        selection_behavior="at-most-one" if suggestions else None,
+        override_reasons=[
+            Coding(code=code, system=_REASON_SYSTEM, display=text) for code, text in REASONS.items()
+        ],
+        # The page reads the study's sources, which may lag behind the health record.
+        links=None if resources else [Link(label="Open in treatwise", url=page, type="absolute")],
+    )
+    return [card]
+
+
+def _suggestion_id(card: str) -> str:
+    return str(uuid.uuid5(uuid.UUID(card), "suggestion"))
+
+
+def _keep(visit: Visit, outcome: Outcome) -> bool:
+    """An accepted order is only a draft, so it does not join the record: the health record will say if it is signed."""
+    shown = visit.store.shown(outcome.card)
+    if shown is None or (shown.channel, shown.caller) != ("cds", visit.caller):
+        return False
+    accepted, why = outcome.outcome == "accepted", outcome.override_reason
+    if accepted and {each.id for each in outcome.accepted_suggestions} != {_suggestion_id(shown.id)}:
+        return False
+    visit.seen.append(shown.patient)
+    response = {
+        "shown": shown.id,
+        "made": stamp(outcome.outcome_timestamp),
+        "caller": visit.caller,
+        "outcome": outcome.outcome,
+        "chosen": json.dumps([shown.planned]) if accepted else None,
+        "reason": why.reason.code if why and why.reason else None,
+        "comment": why.user_comment if why else None,
+    }
+    visit.store.keep(responses=[{**response, "key": key_of(response)}])
+    return True

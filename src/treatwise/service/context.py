@@ -1,0 +1,47 @@
+"""What the routes share, and how each gets it."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import httpx
+from fastapi import Depends, Request
+
+from treatwise.service.access.guard import is_cds
+from treatwise.service.access.identity import Identities
+from treatwise.service.metrics import Metrics
+from treatwise.service.served import Watcher
+from treatwise.service.settings import ServiceSettings
+from treatwise.service.store import Store
+from treatwise.service.visit import Visit
+from treatwise.study import Study
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Service:
+    """`client` makes every outgoing call. `fhir_study` reads prefetched FHIR in place of the served study."""
+
+    settings: ServiceSettings
+    watcher: Watcher
+    store: Store
+    identities: Identities
+    metrics: Metrics
+    client: httpx.AsyncClient
+    fhir_study: Study | None
+
+
+def service_of(request: Request) -> Service:
+    return request.app.state.service
+
+
+def channel_of(request: Request) -> str:
+    path = request.scope["path"]
+    programs = path.startswith("/api/") or path in ("/health", "/metrics", "/openapi.json")
+    return "cds" if is_cds(request) else "api" if programs else "page"
+
+
+async def _visit(request: Request) -> Visit:
+    service, state = service_of(request), request.state
+    return Visit(service.watcher.served, service.store, state.caller, channel_of(request), state.seen)
+
+
+ThisVisit = Annotated[Visit, Depends(_visit)]

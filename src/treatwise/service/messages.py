@@ -1,0 +1,145 @@
+"""What the API is sent and what it answers. The page's forms are read into the same values."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, StringConstraints
+
+from treatwise.findings import Finding
+from treatwise.model.recommendation import Recommendation
+from treatwise.study.settings import Settings
+
+LARGEST_NUMBER = 1e15
+LARGEST_BATCH = 1000
+
+Name = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$"),
+]
+Text = Annotated[str, StringConstraints(max_length=2000, pattern=r"^[^\x00]*$")]
+Number = Annotated[float, Field(strict=True, ge=-LARGEST_NUMBER, le=LARGEST_NUMBER)]
+Whole = Annotated[int, Field(strict=True)]
+Time = Annotated[
+    Name | Number, Field(description="A date in ISO 8601, or a number in the study's time unit.")
+]
+Cell = Text | Annotated[bool, Field(strict=True)] | Whole | Number | None
+Cells = Annotated[dict[Name, Cell], Field(max_length=1000)]
+Sections = Annotated[
+    dict[Name, Annotated[list[Cells], Field(max_length=100_000)]],
+    Field(description="Rows by the study's section, such as `outcome`. Each has a `time`."),
+]
+
+Reason = Literal[
+    "preference", "contraindication", "side-effects", "unrecorded", "unavailable", "judgement", "other"
+]
+REASONS: dict[Reason, str] = {
+    "preference": "Patient's preference",
+    "contraindication": "Contraindicated",
+    "side-effects": "Side effects",
+    "unrecorded": "The record is incomplete or out of date",
+    "unavailable": "Not available or not affordable",
+    "judgement": "Clinical judgement",
+    "other": "Another reason",
+}
+
+
+class History(Settings):
+    """A patient. With `features` or `rows`, those are the whole history; with neither, the service's is used."""
+
+    patient: Name
+    features: Cells | None = None
+    rows: Sections | None = None
+
+    @property
+    def posted(self) -> bool:
+        return self.features is not None or self.rows is not None
+
+
+class Question(History):
+    """`at` is the time of the decision, and `given` a cluster of therapy, as for `treatwise recommend`."""
+
+    at: Time | None = None
+    given: Name | None = None
+    explain: bool = True
+
+
+class Batch(Settings):
+    patients: list[History] = Field(min_length=1, max_length=LARGEST_BATCH)
+    at: Time | None = None
+    given: Name | None = None
+    explain: bool = False
+
+
+class WhatIf(Settings):
+    """A known patient, supposing other `features`, or this `score` at the time `at`. The record is unchanged."""
+
+    patient: Name
+    features: Cells = Field(default_factory=dict)
+    score: Number | None = None
+    at: Time | None = None
+    given: Name | None = None
+
+
+class NewPatient(Settings):
+    patient: Name
+    features: Cells = Field(default_factory=dict)
+
+
+class Score(Settings):
+    """It replaces a score that was entered for the same patient and time."""
+
+    patient: Name
+    time: Time
+    score: Number
+
+
+class NewRows(Settings):
+    patient: Name
+    rows: Sections
+
+
+class Withdrawal(Settings):
+    patient: Name
+    slot: Name
+
+
+class Decision(Settings):
+    """A response to the `recommendation` of this id. An override needs a `reason`.
+
+    What was given is a plan's `action` or, without a plan, the labels of `therapies`. It joins the patient's
+    record at `time`: by default today or, without dates, the recommendation's time.
+    """
+
+    recommendation: Name
+    outcome: Literal["accepted", "overridden"]
+    action: Name | None = None
+    therapies: list[Name] = Field(default_factory=list, max_length=200)
+    reason: Reason | None = None
+    comment: Text | None = None
+    time: Time | None = None
+
+
+class Answer(Settings):
+    """`id` is what a decision refers to. `findings` say what reading the history left out."""
+
+    id: str
+    model: str
+    recommendation: Recommendation
+    findings: tuple[Finding, ...]
+
+
+class Stored(Settings):
+    """It is on disk. `slot` names what joined the patient's record, if anything did, for withdrawing it."""
+
+    patient: str
+    slot: str | None
+
+
+class Health(Settings):
+    """It is `stale` while a changed model or study cannot be loaded, and the earlier ones answer."""
+
+    status: Literal["ok", "stale"]
+    model: str
+
+
+class Problem(Settings):
+    detail: str

@@ -1,0 +1,1 @@
+"""The clinician's page: server templates, with no script and no outside asset."""

@@ -1,0 +1,65 @@
+"""The page of one patient."""
+
+import json
+from functools import partial
+
+from treatwise.service import wording
+from treatwise.service.messages import WhatIf
+from treatwise.service.page import usual
+from treatwise.service.page.charts import Course, Scale
+from treatwise.service.page.forms import feature_fields, row_fields, typed_features
+from treatwise.service.page.timeline import lanes, moments
+from treatwise.service.treatments import usual_choice
+from treatwise.service.visit import Visit
+
+
+def patient_values(visit: Visit, asked: WhatIf) -> dict[str, object]:
+    """What the template needs. With nothing supposed, `asked` is the patient as they are."""
+    served, model, clock = visit.served, visit.served.model, visit.clock
+    real, supposing = visit.history(asked.patient), bool(asked.features) or asked.score is not None
+    records = visit.suppose(asked) if supposing else real
+    (answer,) = visit.show(
+        records, visit.advise(records, asked.at, asked.given), "what-if" if supposing else "records"
+    )
+    advice, hierarchy = answer.recommendation, model.predictor.hierarchy
+    time, plan = clock.parse(advice.time), served.plan
+    response = None if supposing else visit.store.responses(asked.patient).get(time)
+    outcome = model.planner.objective.outcome if model.planner else None
+    history, earlier = moments(records)
+    span = Scale(float(records.events.time.min(initial=time)), float(records.events.time.max(initial=time)))
+    return {
+        "asked": asked,
+        "answer": answer,
+        "advice": advice,
+        "time": time,
+        "today": visit.today(time),
+        "scored": next((moment.score for moment in history if moment.time == time), ""),
+        "overdue": round(clock.now() // 1 - time // 1) if clock.dated and plan else 0,
+        "later": any(moment.time > time for moment in history),
+        "supposing": supposing,
+        "really": visit.advise(real, asked.at, asked.given, explain=False)[0] if supposing else None,
+        "features": typed_features(served, records),
+        "recorded": typed_features(served, real),
+        "feature_fields": feature_fields(served),
+        "row_fields": row_fields(served),
+        "outcome": outcome,
+        "course": Course.of(outcome, plan, records, advice.plan)
+        if outcome and plan and advice.plan
+        else None,
+        "lanes": lanes(records, span),
+        "span": span,
+        "moments": history,
+        "earlier": earlier,
+        "evidence_detail": wording.evidence_detail(served),
+        "doubts": [
+            *wording.doubts(advice),
+            *(each.message for each in answer.findings if each.severity == "warning"),
+        ],
+        "branches": usual.branches(hierarchy, advice),
+        "names": wording.label_names(hierarchy),
+        "given": partial(usual.given, hierarchy),
+        "usual_choice": usual_choice,
+        "response": response,
+        "chosen": tuple(json.loads(response.chosen or "[]")) if response else (),
+        "entries": visit.store.entries([asked.patient]),
+    }

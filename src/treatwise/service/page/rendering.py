@@ -1,0 +1,43 @@
+"""HTML from the templates. Every value is escaped."""
+
+from functools import cache
+from urllib.parse import urlencode
+
+from fastapi.responses import HTMLResponse, RedirectResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from treatwise.report.wording import capitalised, spelled
+from treatwise.service import wording
+from treatwise.service.messages import REASONS
+
+
+def link(path: str, **query: object) -> str:
+    given = urlencode({name: value for name, value in query.items() if value not in (None, "")})
+    return f"{path}?{given}" if given else path
+
+
+def redirect(path: str, **query: object) -> RedirectResponse:
+    return RedirectResponse(link(path, **query), 303)
+
+
+def render(template: str, status: int = 200, **values: object) -> HTMLResponse:
+    return HTMLResponse(templates().get_template(template).render(values).encode(errors="replace"), status)
+
+
+@cache
+def templates() -> Environment:
+    """All are compiled at once, so that no visitor waits for that."""
+    loader = PackageLoader("treatwise.service.page")
+    found = Environment(
+        loader=loader,
+        autoescape=True,
+        undefined=StrictUndefined,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    found.filters |= {"percent": wording.percent, "amount": wording.amount, "spelled": spelled}
+    found.filters |= {"capitalised": capitalised, "words": lambda name: name.replace("_", " ")}
+    found.globals |= {"link": link, "when": wording.when, "REASONS": REASONS, "EVIDENCE": wording.EVIDENCE}
+    for name in found.list_templates():
+        found.get_template(name)
+    return found

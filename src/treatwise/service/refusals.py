@@ -1,0 +1,26 @@
+"""Errors that have an HTTP status of their own. Any other `TreatwiseError` is a 422."""
+
+from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
+
+from treatwise.errors import TreatwiseError
+
+
+class Refusal(TreatwiseError):
+    def __init__(self, status: int, problem: str, remedy: str = "") -> None:
+        super().__init__(problem, remedy)
+        self.status = status
+
+
+def status_of(error: TreatwiseError) -> int:
+    return error.status if isinstance(error, Refusal) else 422
+
+
+def as_error(error: Exception) -> TreatwiseError:
+    """Our own error as it is, or pydantic's as one that names the field and does not repeat its value."""
+    if isinstance(error, TreatwiseError):
+        return error
+    assert isinstance(error, ValidationError | RequestValidationError)
+    first = error.errors()[0]
+    place = ".".join(str(key) for key in first["loc"] if key != "body" and "constrained-" not in str(key))
+    return TreatwiseError(f"{place or 'The body'}: {first['msg'].removeprefix('Value error, ')}.")

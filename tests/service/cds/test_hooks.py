@@ -1,0 +1,306 @@
+import time
+from datetime import date, timedelta
+from urllib.parse import unquote
+
+import jwt
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+import treatwise
+from tests.service.cds.health_record import (
+    ISSUER,
+    SCORE,
+    HealthRecord,
+    bundle,
+    charts,
+    check_no_empty_field,
+    connected,
+    order,
+    search,
+    write_study,
+)
+from tests.service.running import Fitted, Signer, running, stand_in
+from treatwise.service.cds.cards import _text
+from treatwise.service.tables import RESPONSES, SHOWN
+
+SANDBOX = "https://sandbox.example"
+
+
+@pytest.fixture(scope="module")
+def today(clinic):
+    return charts(clinic.study.parent)
+
+
+@pytest.fixture(scope="module")
+def on_fhir(clinic, today, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fhir")
+    past = write_study(folder, charts(clinic.study.parents[1], days_ago=200))
+    return Fitted.of(folder, past, write_study(folder / "today", today)).judged(folder, "better")
+
+
+@pytest.fixture(scope="module")
+def expected(on_fhir):
+    found = treatwise.load_model(on_fhir.model).recommend(treatwise.load_study(on_fhir.study))
+    return {each.patient: each for each in found}
+
+
+@pytest.fixture(scope="module")
+def departing(today, expected):
+    """The chart of a patient part-way through care, for whom the plan is clear and is not the usual."""
+    return next(
+        today[name]
+        for name, each in expected.items()
+        if each.plan.basis == "plan"
+        and not each.plan.options[-1].allowed
+        and each.plan.visit >= 2
+        and not each.plan.flags
+        and each.time == str(date.today())
+    )
+
+
+@pytest.fixture(scope="module")
+def ehr(on_fhir, tmp_path_factory):
+    with connected(on_fhir, tmp_path_factory.mktemp("ehr"), origins=[SANDBOX]) as ehr:
+        yield ehr
+
+
+def test_discovery_asks_for_what_the_study_reads(ehr):
+    assert set(ehr.services) == {"patient-view", "order-select"}
+    check_no_empty_field(ehr.services)
+    assert ehr.services["order-select"]["prefetch"] == {
+        "patient": "Patient/{{context.patientId}}",
+        "observation": "Observation?patient={{context.patientId}}&code=" + SCORE,
+        "medicationrequest": "MedicationRequest?patient={{context.patientId}}&_include=MedicationRequest:medication",
+    }
+
+
+def test_wrong_expired_and_replayed_tokens_get_a_bare_401(ehr):
+    path, now = "/cds-services", int(time.time())
+    claims = jwt.decode(spent := ehr.token(path), options={"verify_signature": False}) | {"jti": "fresh"}
+    assert ehr.request(path, token=spent).status_code == 200
+    tokens = [
+        spent,
+        ehr.token(path, exp=now - 60),
+        ehr.token(path, iat=now + 600),
+        ehr.token(f"{path}/patient-view"),
+        ehr.token(path, iss="https://other.example/"),
+        *(ehr.token(path, **{name: None}) for name in ("jti", "exp", "iat", "aud")),
+        Signer().sign(**claims),
+        Signer("another key").sign(**claims),
+        jwt.encode(claims, None, "none", {"kid": "key-1"}),
+        jwt.encode(claims, "k" * 48, "HS384", {"kid": "key-1"}),
+        ehr.client.service.identities.token,
+        "not a token",
+    ]
+    assert {
+        (each.status_code, each.content) for each in (ehr.request(path, token=token) for token in tokens)
+    } == {(401, b"")}
+    assert (
+        ehr.request(path, token=ehr.token(path, aud=["other", ehr.client.origin + path])).status_code == 200
+    )
+    assert ehr.request("/api/monitoring").status_code == 401
+
+
+def test_keys_may_be_published_and_a_token_cannot_point_elsewhere(on_fhir, tmp_path):
+    signer, stranger = Signer(), Signer()
+    with stand_in(lambda _: signer.key_set) as keys, stand_in(lambda _: stranger.key_set) as elsewhere:
+        with running(
+            on_fhir, tmp_path, {"cds": {"clients": [{"issuer": ISSUER, "keys_url": keys.url}]}}
+        ) as client:
+            ehr = HealthRecord(client, signer)
+            claims = jwt.decode(ehr.token("/cds-services"), options={"verify_signature": False})
+            token = jwt.encode(claims, stranger.key, "ES384", {"kid": "key-1", "jku": elsewhere.url})
+            assert ehr.request("/cds-services", token=token).status_code == 401
+        assert (len(keys.requests), elsewhere.requests) == (1, [])
+
+
+def test_preflight_is_answered_for_configured_origins_only(ehr):
+    def preflight(path, origin):
+        return ehr.client.options(
+            path, headers={"Origin": origin, "Access-Control-Request-Method": "POST", "Authorization": ""}
+        )
+
+    allowed = preflight("/cds-services/patient-view", SANDBOX)
+    assert allowed.is_success and allowed.headers["access-control-allow-origin"] == SANDBOX
+    assert "Authorization" in allowed.headers["access-control-allow-headers"]
+    for refused in (preflight("/cds-services", "https://other.example"), preflight("/api/scores", SANDBOX)):
+        assert refused.status_code == 403 and "access-control-allow-origin" not in refused.headers
+
+
+def test_cards_give_the_librarys_answer_and_only_where_there_is_news(ehr, today, expected):
+    kinds = set()
+    for patient, chart in today.items():
+        plan, card = expected[patient].plan, ehr.card(chart)
+        treatments = [each["medicationCodeableConcept"]["text"] for each in chart if "authoredOn" in each]
+        flagged = plan.belief.score is not None and any(flag.severity == "warning" for flag in plan.flags)
+        as_before = treatments[-1:] == [plan.action] == [plan.usual_action]
+        if expected[patient].time != str(date.today()) or plan.belief.score is None:
+            continue
+        kinds.add(card and card["indicator"])
+        assert (card and card["indicator"]) == ("warning" if flagged else None if as_before else "info")
+        if card:
+            assert ehr.client.service.store.shown(card["uuid"]).recommendation == expected[patient].as_json()
+            assert f": {plan.action}.**" in card["detail"]
+    assert kinds == {None, "info", "warning"}
+
+
+@pytest.mark.parametrize(
+    ("verdict", "stale"), [("better", False), ("better", True), ("not shown", False), ("worse", False)]
+)
+def test_an_order_is_suggested_only_when_the_plan_is_shown_better(
+    on_fhir, departing, expected, tmp_path, verdict, stale
+):
+    action = expected[departing[0]["id"]].plan.action
+    orders = {
+        action: [{"resource": "MedicationRequest", "system": "urn:drugs", "code": "1", "display": "Drug"}]
+    }
+    with connected(on_fhir.judged(tmp_path, verdict, stale), tmp_path, orders=orders) as ehr:
+        cards = [ehr.card(departing), ehr.card(departing, order(departing[0]["id"], "end treatment"))]
+    if verdict == "better" and not stale:
+        (suggestion,) = cards[0]["suggestions"]
+        assert suggestion["label"] == action
+        assert suggestion["actions"][0]["resource"]["medicationCodeableConcept"]["coding"][0]["code"] == "1"
+    else:
+        assert cards[1] and not any("suggestions" in card for card in cards if card)
+        assert verdict == "worse" or "not shown" in cards[0]["summary"]
+
+
+def test_a_selected_order_is_remarked_on_only_if_it_departs_from_the_plan(ehr, departing, expected):
+    patient = departing[0]["id"]
+    plan = expected[patient].plan
+    assert ehr.card(departing, order(patient, plan.action)) is None
+    assert ehr.card(departing, order(patient, "aspirin")) is None
+    card = ehr.card(departing, order(patient, plan.usual_action.upper()))
+    assert card["summary"].startswith(f"Plan: {plan.action} (") and card["indicator"] == "info"
+    assert ehr.card(departing, order(patient, "end treatment"))["indicator"] == "warning"
+
+
+def test_a_course_that_lapsed_long_ago_gets_no_card(ehr, clinic, departing):
+    assert ehr.card(charts(clinic.study.parent, days_ago=400)[departing[0]["id"]]) is None
+
+
+def test_a_history_that_is_absent_or_cut_off_gets_412(ehr, departing):
+    whole, shown = ehr.prefetch(departing), len(ehr.client.rows(SHOWN))
+    scores, orders = whole["observation"], whole["medicationrequest"]
+    problem = {"resourceType": "OperationOutcome", "issue": [{"severity": "error", "code": "timeout"}]}
+    referring = {**orders["entry"][0]["resource"], "medicationReference": {"reference": "Medication/absent"}}
+    faults = [
+        {"observation": {**scores, "link": [{"relation": "next", "url": f"{ehr.client.origin}/more"}]}},
+        {"observation": {**scores, "entry": scores["entry"][1:]}},
+        {"observation": problem},
+        {"observation": bundle([problem])},
+        {
+            "observation": bundle(
+                [{**scores["entry"][0]["resource"], "subject": {"reference": "Patient/other"}}]
+            )
+        },
+        {"medicationrequest": bundle([referring])},
+        {"patient": None},
+        {"patient": {**whole["patient"], "id": "other"}},
+    ]
+    absent = [None, *({key: each for key, each in whole.items() if key != left} for left in whole)]
+    for prefetch in (*absent, *(whole | fault for fault in faults)):
+        assert ehr.call(departing, prefetch=prefetch).status_code == 412, prefetch
+    assert len(ehr.client.rows(SHOWN)) == shown
+    assert ehr.card(departing, prefetch=whole | {"observation": None, "medicationrequest": None}) is None
+
+
+def test_what_is_not_prefetched_is_fetched_whole_and_from_a_listed_server_only(on_fhir, departing, tmp_path):
+    leads = {}
+
+    def a_resource_a_page(request):
+        query, _, page = unquote(request.path).removeprefix("/r4/").partition("&page=")
+        found, page = search(departing, query), int(page or 0)
+        if request.headers["Authorization"] != "Bearer granted" or "?" not in query or "redirect" in leads:
+            return leads.get("redirect") or (found if "?" not in query else None)
+        link = {"relation": "next", "url": f"{leads.get('next', fhir.url)}/r4/{query}&page={page + 1}"}
+        return {
+            **found,
+            "entry": found["entry"][page : page + 1],
+            "link": [link] * (page + 1 < found["total"]),
+        }
+
+    def access(server, token="granted"):
+        granted = {
+            "access_token": token,
+            "token_type": "Bearer",
+            "expires_in": 300,
+            "scope": "user/*.read",
+            "subject": "x",
+        }
+        return {"fhirServer": f"{server.url}/r4/", "fhirAuthorization": granted}
+
+    with (
+        stand_in(a_resource_a_page) as fhir,
+        stand_in(a_resource_a_page) as unlisted,
+        connected(on_fhir, tmp_path, fhir_servers=[f"{fhir.url}/r4"]) as ehr,
+    ):
+        detail, whole = ehr.card(departing)["detail"], ehr.prefetch(departing)
+        paged = whole | {
+            "observation": bundle([], link=[{"relation": "next", "url": f"{unlisted.url}/r4/more"}])
+        }
+        for prefetch in ({}, paged):
+            assert ehr.card(departing, prefetch=prefetch, **access(fhir))["detail"] == detail
+        assert ehr.call(departing, prefetch={}, **access(fhir, "expired")).status_code == 412
+        assert ehr.call(departing, prefetch={}, **access(unlisted)).status_code == 412
+        for way in ("next", "redirect"):
+            leads[way] = unlisted.url
+            assert ehr.call(departing, prefetch={}, **access(fhir)).status_code == 412
+        assert not unlisted.requests
+
+
+def test_repeated_feedback_is_stored_once(ehr, departing):
+    card = ehr.card(departing)
+    accepted = {
+        "card": card["uuid"],
+        "outcome": "accepted",
+        "acceptedSuggestions": [{"id": card["suggestions"][0]["uuid"]}],
+    }
+    reason = {"reason": card["overrideReasons"][1], "userComment": "An allergy."}
+    overridden = {"card": card["uuid"], "outcome": "overridden", "overrideReason": reason}
+    overridden["outcomeTimestamp"] = f"{date.today()}T00:01:00Z"
+    for outcomes in ([overridden], [accepted, accepted], [accepted, overridden]):
+        assert ehr.feedback(*outcomes).status_code == 200
+    assert ehr.feedback({**accepted, "card": "unknown"}).status_code == 404
+    assert ehr.feedback({**accepted, "acceptedSuggestions": [{"id": "unknown"}]}).status_code == 404
+    assert ehr.feedback({"card": card["uuid"], "outcome": "accepted"}).status_code == 422
+    kept = [(row.outcome, row.reason, row.comment) for row in ehr.client.rows(RESPONSES)]
+    assert kept == [("overridden", "contraindication", "An allergy."), ("accepted", None, None)]
+    assert ehr.client.get("/api/monitoring").json()["overrides"] == {"Contraindicated": 1}
+
+
+def test_markup_in_a_patients_values_stays_text(ehr, departing):
+    markup = "<img src=x onerror=alert(1)> [a](http://x.example) **b** `c`"
+    card = ehr.card(
+        [{**departing[0], "gender": markup}, *departing[1:]], order(departing[0]["id"], "end treatment")
+    )
+    html = MarkdownIt().render(card["detail"])
+    assert markup.replace("<", "&lt;").replace(">", "&gt;") in html and "<img" not in html
+
+
+@given(st.text("<>[]()*_`\\&#;!|~-:/. a1\n"))
+def test_escaped_text_reads_back_as_it_was(words):
+    _, inline, _ = MarkdownIt().enable(["strikethrough", "table"]).parse(f"Said {_text(words)}")
+    assert [(each.type, each.content) for each in inline.children] == [
+        ("text", " ".join(["Said", *words.split()]))
+    ]
+
+
+def test_a_study_that_is_not_on_fhir_answers_from_its_own_records(registry, tmp_path):
+    with connected(registry, tmp_path) as ehr:
+        assert "prefetch" not in ehr.services["patient-view"]
+        assert ehr.card([{"id": "unknown"}]) is None and ehr.card([{"id": "R0003"}]) is None
+        study = treatwise.load_study(registry.study)
+        ehr.client.send_json(
+            "rows",
+            patient="R0003",
+            rows={next(iter(study.events)): [{"time": str(date.today() - timedelta(1))}]},
+        )
+        practice = ehr.client.advice("R0003")["recommendation"]["practice"]
+        card = ehr.card([{"id": "R0003"}])
+        assert f"the usual one is {practice[0]['label']}" in card["summary"] and "suggestions" not in card
+        rarest = min(practice, key=lambda each: each["probability"])["label"].rpartition("/")[2]
+        assert "Seldom chosen" in ehr.card([{"id": "R0003"}], order("R0003", rarest))["summary"]
+        assert ehr.card([{"id": "R0003"}], order("R0003", practice[0]["label"])) is None

@@ -1,0 +1,155 @@
+"""From use back to the model: monitoring, learning from entries, and swapping the model in."""
+
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+from typer.testing import CliRunner
+
+import treatwise
+from tests.service.running import running, wait_for
+from treatwise.cli import app
+from treatwise.planning.schedule import find_courses
+from treatwise.practice.vocabulary import Trait
+from treatwise.service.drift import find_drift
+from treatwise.service.histories import with_service
+
+
+@pytest.fixture
+def own(clinic, tmp_path, monkeypatch):
+    """A copy of the clinic's files, to change under a running service."""
+    monkeypatch.setattr("treatwise.service.served.SECONDS_BETWEEN_LOOKS", 0.05)
+    shutil.copytree(clinic.study.parent, tmp_path / "today")
+    shutil.copy(clinic.model, tmp_path / "own.model")
+    return replace(clinic, model=tmp_path / "own.model", study=tmp_path / "today" / "study.toml")
+
+
+def treat(client, patient, scores):
+    client.send_json("patients", patient=patient, features={"age": 50})
+    for visit, score in enumerate(scores):
+        client.send_json("scores", patient=patient, time=14 * visit, score=score)
+        client.send_json("decisions", recommendation=client.advice(patient)["id"], outcome="accepted")
+
+
+def test_agreement_counts_each_decision_once(client):
+    for number in range(1, 11):
+        client.advice(f"N{number:05}")
+        about = {"recommendation": client.advice(f"N{number:05}")["id"]}
+        client.send_json("what-ifs", patient=f"N{number + 10:05}", score=3)
+        if number <= 8:
+            client.send_json("decisions", **about, outcome="accepted")
+        if number <= 3:
+            client.send_json("decisions", **about, outcome="overridden", reason="preference")
+    found, interval = client.get("/api/monitoring").json(), binomtest(5, 8).proportion_ci(method="wilson")
+    assert (found["overall"]["decisions"], found["patients"]) == (10, 10)
+    expected = {"count": 5, "total": 8, "low": interval.low, "high": interval.high}
+    assert found["overall"]["accepted"] == pytest.approx(expected, abs=1e-4)
+    assert found["overrides"] == {"Patient's preference": 3}
+
+
+def test_forecast_error_is_that_of_the_forecast_before_each_score(client):
+    treat(client, "new", [12])
+    plan = client.advice("new", at=0)["recommendation"]["plan"]
+    forecast = next(each for each in plan["options"] if each["action"] == plan["action"])["course"][0]["mean"]
+    client.send_json("scores", patient="new", time=14, score=4)
+    kept = client.send_json("scores", patient="new", time=14, score=40)
+    (error,) = client.get("/api/monitoring").json()["forecasts"]
+    assert error["bias"] == pytest.approx(40 - forecast, abs=0.3)
+    assert (error["covered"]["count"], error["covered"]["total"]) == (0, 1)
+    client.send_json("withdrawals", **kept)
+    assert client.get("/api/monitoring").json()["forecasts"] == []
+
+
+def test_drift_is_against_training_and_chance_is_not_drift(client):
+    client.send_json("batches", patients=[{"patient": f"N{number:05}"} for number in range(1, 61)])
+    assert not any(each["shifted"] for each in client.get("/api/monitoring").json()["drift"])
+    client.send_json(
+        "batches", patients=[{"patient": f"old {n}", "features": {"age": 88, "sex": "X"}} for n in range(60)]
+    )
+    drift = {
+        each["feature"]: each for each in client.get("/api/monitoring").json()["drift"] if each["shifted"]
+    }
+    assert [drift[name]["measure"] for name in ("age", "sex", "region")] == [
+        "mean",
+        "unfamiliar values",
+        "not recorded",
+    ]
+
+
+def test_samples_of_the_training_population_seldom_look_shifted():
+    rng = np.random.default_rng(0)
+    traits = [Trait("age", mean=50, sd=10), Trait("sex", ("f", "m"), shares=(0.9, 0.1))]
+    samples = (
+        [
+            {"age": age, "sex": "fm"[int(chance > 0.9)]}
+            for age, chance in zip(rng.normal(50, 10, 80), rng.random(80), strict=True)
+        ]
+        for _ in range(300)
+    )
+    assert sum(any(each.shifted for each in find_drift(traits, sample)) for sample in samples) <= 3
+
+
+def test_entries_are_a_source_for_fit(clinic, client, tmp_path):
+    treat(client, "new", [12, 15, 19])
+    client.send_json("scores", patient="N00001", time=200, score=5)
+    path = clinic.study.parents[1] / "study.toml"
+    study = treatwise.load_study(path)
+    records = with_service(study, treatwise.read_records(study), client.database)
+    courses, place = find_courses(study, records), records.find("new")
+    assert courses.score[place, :3].tolist() == [12, 15, 19] and courses.decided[place].sum() == 3
+    # This study lacks the start of N00001's course, so that score must not pass for an intake.
+    assert len(records) == 1501 and "entries-left-out" in [each.code for each in records.findings]
+    result = CliRunner().invoke(
+        app, ["fit", str(path), "--out", str(tmp_path / "m"), "--service", client.database]
+    )
+    assert "1,501 patients" in result.stdout
+    assert list(
+        with_service(
+            study, treatwise.read_records(study), client.database, treatwise.load_model(clinic.model)
+        ).ids
+    ) == ["new"]
+
+
+def test_an_updated_model_is_swapped_in_without_dropping_a_request(own, tmp_path):
+    def ask():
+        versions = []
+        while not stop.is_set():
+            versions.append(client.advice("N00001", explain=False)["model"])
+        return [*versions, client.advice("N00001")["model"]]
+
+    stop, old = threading.Event(), treatwise.load_model(own.model).version
+    with running(own, tmp_path) as client, ThreadPoolExecutor(2) as pool:
+        treat(client, "new", [12, 15, 19])
+        asking = [pool.submit(ask) for _ in range(2)]
+        try:
+            arguments = ["update", own.model, own.study, "--out", own.model, "--service", client.database]
+            assert CliRunner().invoke(app, list(map(str, arguments))).exit_code == 0
+            new = treatwise.load_model(own.model).version
+            wait_for(lambda: client.get("/health").json()["model"] == new)
+        finally:
+            stop.set()
+        assert all(list(dict.fromkeys(each.result())) == [old, new] for each in asking)
+        assert "benefit over usual care is not shown" in client.get("/patient?id=N00001").text
+
+
+def test_a_damaged_model_leaves_the_old_one_answering(own, clinic, tmp_path):
+    with running(own, tmp_path) as client:
+        own.model.write_bytes(b"half a file")
+        wait_for(lambda: client.get("/health").json()["status"] == "stale")
+        assert "could not be loaded" in client.get("/patient?id=N00001").text
+        shutil.copy(clinic.model, own.model)
+        wait_for(lambda: client.get("/health").json()["status"] == "ok")
+
+
+def test_a_new_export_is_read_and_its_scores_test_the_forecast(own, tmp_path):
+    visits = own.study.parent / "visits.csv"
+    with running(own, tmp_path) as client:
+        shown = client.advice("N00002")["recommendation"]
+        empty = "," * (visits.read_text().partition("\n")[0].count(",") - 2)
+        visits.write_text(visits.read_text() + f"N00002,{shown['time'] + 14},33{empty}\n")
+        wait_for(lambda: client.advice("N00002")["recommendation"]["plan"]["belief"]["score"] == 33)
+        assert client.get("/api/monitoring").json()["forecasts"][0]["covered"]["total"] == 1

@@ -1,0 +1,88 @@
+import itertools
+import shutil
+import sqlite3
+import stat
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+
+import httpx
+import pytest
+
+from tests.postgres import PASSWORD, postgres  # noqa: F401
+from tests.service.running import process, stored, wait_for
+from treatwise.errors import TreatwiseError
+from treatwise.service.store import Entry, Store
+from treatwise.service.tables import ENTRIES, RESPONSES, SHOWN, VERSION
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request, tmp_path, monkeypatch):
+    monkeypatch.setenv("TREATWISE_DB_PASSWORD", PASSWORD)
+    return str(tmp_path / "kept.sqlite") if request.param == "sqlite" else request.getfixturevalue("postgres")
+
+
+def test_killing_the_service_loses_nothing_that_it_acknowledged(clinic, database):
+    shown, scores, decisions, stop = [], [], [], threading.Event()
+
+    def write(client, patient):
+        with suppress(httpx.TransportError):
+            for step in itertools.takewhile(lambda _: not stop.is_set(), itertools.count()):
+                scores.append(
+                    tuple(client.send_json("scores", patient=patient, time=step / 64, score=9).values())
+                )
+                shown.append(identifier := client.advice(patient, explain=False)["id"])
+                client.send_json("decisions", recommendation=identifier, outcome="overridden", reason="other")
+                decisions.append(identifier)
+
+    for kill in (1, 2):
+        with process(clinic, "--database", database) as client, ThreadPoolExecutor(4) as pool:
+            stop.clear()
+            writers = [pool.submit(write, client, f"N000{kill}{each}") for each in range(4)]
+            try:
+                wait_for(lambda: len(decisions) >= 15 * kill or any(each.done() for each in writers))  # noqa: B023
+            finally:
+                client.process.kill()
+                stop.set()
+            for writer in writers:
+                writer.result()
+    assert len(decisions) >= 30
+    assert set(shown) <= {row.id for row in stored(database, clinic, SHOWN)}
+    assert set(scores) <= {(row.patient, row.slot) for row in stored(database, clinic, ENTRIES)}
+    assert set(decisions) <= {row.shown for row in stored(database, clinic, RESPONSES)}
+
+
+def test_a_token_is_spent_once_even_after_reopening(database):
+    for expected in (True, False):
+        with closing(Store(database, "A generated outpatient clinic")) as store:
+            assert store.spend_token("jti", 2e10) is expected
+
+
+def test_a_write_is_whole_or_absent(tmp_path):
+    with closing(Store(str(tmp_path / "kept.sqlite"), "study")) as store:
+        with pytest.raises(Exception, match="NOT NULL"):
+            store.keep([Entry("7", "score 0", {"outcome": []}, "ann")], [{"key": "lacks its other columns"}])
+        assert not store.revisions()
+
+
+def test_the_file_is_its_owners_alone_whatever_its_name(tmp_path):
+    Store(str(tmp_path / "a?b #1%20.sqlite"), "study").close()
+    (made,) = tmp_path.iterdir()
+    assert stat.S_IMODE(made.stat().st_mode) == 0o600 and made.stat().st_size
+
+
+def test_other_databases_are_refused_and_left_alone(tmp_path, clinic):
+    path = tmp_path / "kept.sqlite"
+    Store(str(path), "study").close()
+    with pytest.raises(TreatwiseError, match="holds the patients of the study 'study'"):
+        Store(str(path), "another")
+    with closing(sqlite3.connect(path)) as connection, connection:
+        connection.execute("UPDATE treatwise_schema SET version = version + 1")
+    with pytest.raises(TreatwiseError, match=f"schema version {VERSION + 1}.*Upgrade"):
+        Store(str(path), "study")
+    with pytest.raises(TreatwiseError, match="cannot be opened"):
+        Store(str(tmp_path / "absent.sqlite"), "study", create=False)
+    other = shutil.copy(clinic.model, tmp_path)
+    with pytest.raises(TreatwiseError, match="not a database"):
+        Store(other, "study")
+    assert (tmp_path / clinic.model.name).read_bytes() == clinic.model.read_bytes()
