@@ -102,7 +102,7 @@ def _development(study: Study, provenance: Provenance | None) -> Entries:
             if enough
             else f"{FEW} patients"
         )
-        entries["Learned from"] = sentence(size)
+        entries["Records"] = sentence(size)
         entries["Made"] = (
             f"{provenance.fitted}, by treatwise {provenance.treatwise} with seed {provenance.seed}."
         )

@@ -71,16 +71,18 @@ def draw_sensitivity(checks: Sequence[Sensitivity], currency: str, canvas: "Canv
 
 
 def draw_planes(plan: PlanEvidence, canvas: "Canvas") -> None:
-    plane, frontier = panels(canvas, 2)
+    """The frontier is drawn only if there are policies to choose between."""
+    plane, *others = panels(canvas, 1 + (len(plan.economics.strategies) > 1))
     _draw_plane(plane, plan)
-    _draw_frontier(frontier, plan.economics)
     label_axes(
         plane,
         "Outcome gain (points)",
         in_units("Added full cost", plan.currency),
         "The plan against usual care",
     )
-    label_axes(frontier, "Outcome (points)", in_units("Full cost", plan.currency), "The frontier")
+    for frontier in others:
+        _draw_frontier(frontier, plan.economics)
+        label_axes(frontier, "Outcome (points)", in_units("Full cost", plan.currency), "The frontier")
 
 
 def _draw_plane(axes: "Axes", plan: PlanEvidence) -> None:
@@ -100,8 +102,6 @@ def _draw_frontier(axes: "Axes", economics: Economics) -> None:
     best = [(each.outcome, each.cost) for each in economics.strategies if each.status == "frontier"]
     axes.plot(*np.array(best).reshape(-1, 2).T, color=COLOURS[0])
     points = np.array([(each.outcome, each.cost) for each in economics.strategies]).reshape(-1, 2)
-    if not len(points):
-        return
     scaled = points / np.maximum(np.ptp(points, axis=0), 1e-12)
     nearest = (np.abs(scaled[:, None] - scaled).max(axis=2) < 0.05).argmax(axis=1)
     for place, strategy in enumerate(economics.strategies):
@@ -116,19 +116,22 @@ def _draw_frontier(axes: "Axes", economics: Economics) -> None:
 
 def draw_acceptability(plan: PlanEvidence, curves: Mapping[str, Sequence[float]], canvas: "Canvas") -> None:
     worths = plan.economics.worths
-    versus, among = panels(canvas, 2)
+    versus, *others = both = panels(canvas, 1 + (len(plan.economics.strategies) > 1))
     versus.plot(worths, plan.economics.plan_beats_usual, color=COLOURS[0], clip_on=False)
-    every = max(1, len(worths) // 6)
-    lines = [
-        among.plot(worths, chances, markevery=(place % every, every), clip_on=False, **line_style(place))[0]
-        for place, chances in enumerate(curves.values())
-    ]
-    for axes, title in ((versus, "The plan beats usual care"), (among, "Each policy is the best")):
+    for axes, title in zip(both, ("The plan beats usual care", "Each policy is the best"), strict=False):
         axes.axvline(plan.worth, color=FAINT, linewidth=3, zorder=0)
         axes.set_ylim(0, 1)
         label_axes(axes, in_units("Worth of a point", plan.currency), "Chance", title)
         as_percent(axes.yaxis)
-    legend(canvas, lines, list(curves))
+    every = max(1, len(worths) // 6)
+    for among in others:
+        lines = [
+            among.plot(worths, chances, markevery=(place % every, every), clip_on=False, **line_style(place))[
+                0
+            ]
+            for place, chances in enumerate(curves.values())
+        ]
+        legend(canvas, lines, list(curves))
 
 
 def draw_across_worth(plan: PlanEvidence, canvas: "Canvas") -> None:

@@ -128,7 +128,7 @@ class Evaluation:
             (
                 "policy",
                 "What the plan does",
-                plan and self.study.plan and policy_blocks(plan, self.study.plan.stop),
+                plan and self.study.plan and policy_blocks(plan, self.study.plan),
             ),
             ("economics", "Economics", plan and economics_blocks(plan)),
             ("subgroups", "Subgroups", self._subgroups()),

@@ -202,10 +202,11 @@ def economics_blocks(plan: PlanEvidence) -> Iterator[Block]:
         f"replace the verdict, which is “{plan.verdict}”."
     )
     note = (
-        "Left: each dot is a value that the records allow, and the diamond is their mean. Below the dashed "
-        "line the gain is worth its cost. Right: numbers are rows of the next table, and hollow points are "
-        "dominated."
+        "Each dot is a gain that the records allow, and the diamond is their mean. Below the dashed line "
+        "the gain is worth its cost."
     )
+    if len(economics.strategies) > 1:
+        note += " On the frontier, numbers are rows of the next table, and hollow points are dominated."
     data = Table("plane", "Plane", [Column("Outcome gain"), Column("Added full cost")], economics.plane)
     yield Figure("The cost-effectiveness plane", partial(draw_planes, plan), 3.4, note, data)
     yield _strategies(plan)

@@ -9,8 +9,9 @@ import numpy as np
 from treatwise.arrays import Array
 from treatwise.evidence.plan.results import PlanEvidence, PolicyPicture
 from treatwise.report.document import Block, Cell, Column, Figure, Table, Text
-from treatwise.report.drawing import COLOURS, FAINT, legend, legend_height
+from treatwise.report.drawing import COLOURS, FAINT, MUTED, legend, legend_height
 from treatwise.report.wording import FEW
+from treatwise.study.plan import Plan
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,8 +22,7 @@ _CELL = 0.88
 _MOST_TICKS = 20
 
 
-def policy_blocks(plan: PlanEvidence, stop: int | None) -> Iterator[Block]:
-    """`stop` is the place of the action that ends care."""
+def policy_blocks(plan: PlanEvidence, settings: Plan) -> Iterator[Block]:
     picture = plan.picture
     if not picture.cells:
         yield Text(f"Every combination of visit and severity has {FEW} patients, so none is drawn.")
@@ -42,23 +42,23 @@ def policy_blocks(plan: PlanEvidence, stop: int | None) -> Iterator[Block]:
     ]
     note = (
         "Each tile is divided by the share of patients given each action, from the bottom in the legend's "
-        "order. Empty places have too few patients to show."
+        "order. Places with a dash have too few patients to show."
     )
     height = 1.3 + 1.05 * len(picture.bands) + legend_height(picture.actions)
-    draw = partial(_draw, picture, stop)
+    draw = partial(_draw, picture, settings)
     yield Figure("Action by visit and severity", draw, height, note, Table("policy", "Policy", columns, rows))
 
 
-def _draw(picture: PolicyPicture, stop: int | None, canvas: "Canvas") -> None:
+def _draw(picture: PolicyPicture, settings: Plan, canvas: "Canvas") -> None:
     from matplotlib.patches import Patch
 
-    fills = [_fill(place, stop) for place in range(len(picture.actions))]
+    fills = [_fill(place, settings.stop) for place in range(len(picture.actions))]
     shares = {
         "The plan": [cell.planned for cell in picture.cells],
         "Usual care": [cell.usual for cell in picture.cells],
     }
     for axes, (title, each) in zip(canvas.subplots(2), shares.items(), strict=True):
-        _tile(axes, picture, np.array(each), fills)
+        _tile(axes, picture, np.array(each), fills, settings.visits - 1)
         axes.set(title=title, ylabel="Estimated score")
     axes.set_xlabel("Visit (0 is intake)")
     legend(canvas, [Patch(**fill) for fill in fills], picture.actions)
@@ -72,7 +72,9 @@ def _fill(action: int, stop: int | None) -> dict[str, Any]:
     return {"facecolor": colour, "hatch": hatch, "edgecolor": ink, "linewidth": 0}
 
 
-def _tile(axes: "Axes", picture: PolicyPicture, shares: Array, fills: list[dict[str, Any]]) -> None:
+def _tile(
+    axes: "Axes", picture: PolicyPicture, shares: Array, fills: list[dict[str, Any]], visits: int
+) -> None:
     from matplotlib.patches import PathPatch
     from matplotlib.path import Path
 
@@ -83,7 +85,9 @@ def _tile(axes: "Axes", picture: PolicyPicture, shares: Array, fills: list[dict[
         bottom = top - _CELL * share
         corners = np.array([(left, bottom), (right, bottom), (right, top), (left, top)]).transpose(2, 0, 1)
         axes.add_artist(PathPatch(Path.make_compound_path_from_polys(corners[share > 0]), **fill))
-    visits = int(visit.max()) + 1
+    empty = np.ones((visits, len(picture.bands)), dtype=bool)
+    empty[visit, band] = False
+    axes.plot(*np.nonzero(empty), "_", color=MUTED, markersize=6)
     axes.set(xlim=(-0.5, visits - 0.5), ylim=(-0.5, len(picture.bands) - 0.5))
     axes.set_xticks(range(0, visits, -(-visits // _MOST_TICKS)))
     ends = {0: "\n(best)", len(picture.bands) - 1: "\n(worst)"} if len(picture.bands) > 1 else {}

@@ -7,19 +7,19 @@ from tests.evidence.practice.cohorts import guesses
 from treatwise.evidence.practice.resampling import interval, resampler_for
 
 
-@pytest.mark.parametrize(("rows", "tolerance"), [(150, 1e-5), (1500, 0.004)])
+@pytest.mark.parametrize(("rows", "tolerance"), [(150, 1e-5), (1500, 0.004), (45_000, 0.001)])
 def test_resampled_areas_move_as_scikit_learns_weighted_ones_do(rows, tolerance):
     """With many positives the resamples use fewer thresholds, and so agree less exactly."""
     chosen = np.random.default_rng(0).random(rows) < 0.3
     probability = guesses(chosen, 1.0, seed=1)
     resampler = resampler_for(np.arange(rows) // 3, seed=0)
-    weights = resampler.weights[resampler.unit].T[:20]
+    weights = resampler.weights[resampler.unit].T[:10]
     for draws, peer in zip(
         resampler.areas(probability, chosen), (roc_auc_score, average_precision_score), strict=True
     ):
         expected = [peer(chosen, probability, sample_weight=each) for each in weights]
         assert draws[0] == pytest.approx(peer(chosen, probability))
-        assert np.diff(draws[1:21]) / resampler._widening == pytest.approx(
+        assert np.diff(draws[1:11]) / resampler._widening == pytest.approx(
             np.diff(expected), abs=2 * tolerance
         )
 

@@ -1,6 +1,5 @@
 """The measures of a multi-label prediction. They equal scikit-learn's, and leave unknown cells out."""
 
-from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import numpy as np
@@ -50,35 +49,13 @@ def scored_labels(decisions: Decisions) -> Array:
     return np.flatnonzero(is_cluster)
 
 
-@dataclass(frozen=True)
-class Ladder:
-    """One label's cells, counted down a ranking. `rung` says where each of the `rungs` counts belongs.
+def areas_under(counts: Annotated[Array, "rung ..."]) -> tuple[Array, Array]:
+    """AUROC and average precision, from one label's cells counted down its ranking.
 
     With T thresholds from the highest down, rung 3t holds the negatives above threshold t and below the
     one before, rung 3t+1 the negatives tied with it, and rung 3t+2 the positives that first reach it.
     Rung 3T holds the negatives below them all.
     """
-
-    rung: Annotated[Array, "decision"]
-    rungs: int
-
-
-def climb(probability: Array, chosen: Array, most: int | None = None) -> Ladder:
-    """Rank a label's cells, by every positive's probability or by at `most` that many of them.
-
-    With fewer thresholds, cells between two of them count as tied.
-    """
-    thresholds = np.unique(-probability[chosen])
-    coarse = most is not None and len(thresholds) > most
-    if coarse:
-        thresholds = thresholds[np.linspace(0, len(thresholds) - 1, most or 0).round().astype(int)]
-    step = np.searchsorted(thresholds, -probability)
-    tied = (step < len(thresholds)) if coarse else np.append(thresholds, np.inf)[step] == -probability
-    return Ladder(3 * step + tied + chosen, 3 * len(thresholds) + 1)
-
-
-def areas_under(counts: Annotated[Array, "rung ..."]) -> tuple[Array, Array]:
-    """AUROC and average precision, from the weight on each rung of a `Ladder`."""
     above, tied, positives = counts[:-1:3], counts[1::3], counts[2::3]
     false, true = (above + tied).cumsum(axis=0), positives.cumsum(axis=0)
     outranked = (positives * (false - tied / 2)).sum(axis=0) / (true[-1] * (false[-1] + counts[-1]))
@@ -87,8 +64,11 @@ def areas_under(counts: Annotated[Array, "rung ..."]) -> tuple[Array, Array]:
 
 def label_areas(probability: Array, chosen: Array) -> tuple[float, float]:
     """One label's AUROC and AUPRC. It must have a positive and a negative."""
-    ladder = climb(probability, chosen)
-    auroc, auprc = areas_under(np.bincount(ladder.rung, minlength=ladder.rungs))
+    thresholds, positives = np.unique(-probability[chosen], return_counts=True)
+    negatives = np.sort(-probability[~chosen])
+    above, reached = np.searchsorted(negatives, thresholds), np.searchsorted(negatives, thresholds, "right")
+    counts = np.column_stack([above - np.append(0, reached[:-1]), reached - above, positives])
+    auroc, auprc = areas_under(np.append(counts, len(negatives) - reached[-1]))
     return float(auroc), float(auprc)
 
 

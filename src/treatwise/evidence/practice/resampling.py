@@ -12,11 +12,12 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.estimate import Estimate
-from treatwise.evidence.practice.metrics import areas_under, climb, label_areas
+from treatwise.evidence.practice.metrics import areas_under, label_areas
 
 RESAMPLES = 500
 _MOST_UNITS = 2000
 _MOST_THRESHOLDS = 64
+_DENSE_FROM = 40_000
 _Z = 1.96
 
 Draws = Annotated[Array, "1+resample"]
@@ -52,9 +53,9 @@ class Resampler:
         """One label's AUROC and AUPRC. The ranking is sorted once, and only its weights change."""
         from scipy.sparse import coo_array
 
-        ladder = climb(probability, chosen, _MOST_THRESHOLDS)
-        cells = (np.ones(len(chosen), np.float32), (ladder.rung, self.unit))
-        counts = coo_array(cells, shape=(ladder.rungs, len(self.weights))).tocsr() @ self.weights
+        rung, rungs = _rungs(probability, chosen)
+        cells = coo_array((np.ones(len(rung), np.float32), (rung, self.unit)), (rungs, len(self.weights)))
+        counts = (cells.toarray() if len(rung) > _DENSE_FROM else cells.tocsr()) @ self.weights
         return np.stack([*map(self._centred, label_areas(probability, chosen), areas_under(counts))])
 
     def _centred(self, figure: float, resampled: Array) -> Draws:
@@ -68,6 +69,23 @@ class Resampler:
 
         units = max(2, int(np.count_nonzero(np.bincount(self.unit))))
         return float(stdtrit(units - 1, 0.975) / _Z * np.sqrt((units + 1) / (units - 1)))
+
+
+def _rungs(probability: Array, chosen: Array) -> tuple[Annotated[Array, "decision"], int]:
+    """Where each cell is counted for `areas_under`, and how many rungs there are.
+
+    Of many positives only some set a threshold, and cells between two thresholds count as tied.
+    """
+    thresholds = np.unique(probability[chosen])[::-1]
+    coarse = len(thresholds) > _MOST_THRESHOLDS
+    if coarse:
+        thresholds = thresholds[np.linspace(0, len(thresholds) - 1, _MOST_THRESHOLDS).round().astype(int)]
+    # With so few thresholds, comparing with each is several times faster than a binary search.
+    step = np.zeros(len(probability), np.uint8)
+    for threshold in thresholds:
+        step += (probability < threshold).view(np.uint8)
+    tied = step < len(thresholds) if coarse else np.append(thresholds, np.nan)[step] == probability
+    return 3 * step.astype(np.int32) + tied + chosen, 3 * len(thresholds) + 1
 
 
 def resampler_for(patient: Annotated[Array, "decision"], seed: int) -> Resampler:
