@@ -27,4 +27,4 @@ def test_inflation_runs_from_a_stable_policy_to_one_of_pure_noise():
     noise = np.random.default_rng(0).normal(size=(5, 200, 3))
     assert instability(noise[:1].repeat(5, 0)) == pytest.approx(1)
     assert instability(0 * noise) == 1
-    assert instability(noise.sum(0) - noise) == pytest.approx(1.8, abs=0.2)
+    assert instability(noise.sum(0) - noise) == pytest.approx(2, abs=0.1)

@@ -13,7 +13,7 @@ from treatwise.evidence.plan.economics import weigh_costs
 from treatwise.evidence.plan.estimation import Estimation, Tried
 from treatwise.evidence.plan.forecasts import forecast_skill
 from treatwise.evidence.plan.ground_truth import ground_truth
-from treatwise.evidence.plan.papers import counted_model, paper_policies
+from treatwise.evidence.plan.papers import always_label, counted_model, paper_policies
 from treatwise.evidence.plan.picture import policy_picture
 from treatwise.evidence.plan.results import AtWorth, PlanEvidence, PolicyEvidence, Sensitivity, Subgroup
 from treatwise.evidence.plan.trial import Choices, Parts, Trial, hold_trial
@@ -81,6 +81,10 @@ def evaluate_plan(
     found = judge(estimation)
     models, papers, findings = _follow_paper(trial, layout.courses)
     tried, varied = _try_policies(estimation, papers), tuple(sensitivity.vary_all(estimation))
+    labels = {
+        f"always {name}": always_label(trial.objective, place) for place, name in enumerate(plan.actions)
+    }
+    labels |= {"planned": "the plan", "usual": "usual care"}
     evidence = PlanEvidence(
         verdict=found.verdict,
         reason=found.reason,
@@ -91,7 +95,7 @@ def evaluate_plan(
         worth=plan.worth,
         currency=plan.currency,
         counted_visits=int((trial.objective.weights > 0).sum()),
-        policies={key: _publish(key, each) for key, each in tried.items()},
+        policies={key: _publish(labels.get(key, key), each) for key, each in tried.items()},
         gain_with_usual_endings=estimation.gain_with_usual_endings,
         sensitivity=varied,
         economics=weigh_costs(tried, tuple(_across_worth(estimation)), seed),
@@ -139,11 +143,11 @@ def _try_policies(estimation: Estimation, papers: dict[str, Choices]) -> dict[st
     return {"planned": estimation.plan} | {key: estimation.try_policy(each) for key, each in others}
 
 
-def _publish(key: str, tried: Tried) -> PolicyEvidence:
+def _publish(label: str, tried: Tried) -> PolicyEvidence:
     followed = tried.overlap.whole_course_patients >= SMALLEST_GROUP
     return PolicyEvidence(
         **vars(tried.robust.values()),
-        label={"planned": "The plan", "usual": "Usual care"}.get(key, key[0].upper() + key[1:]),
+        label=label[0].upper() + label[1:],
         fitted_q=tried.fitted_q.values(),
         importance_sampling=tried.importance.values() if tried.importance and followed else None,
         overlap=tried.overlap,

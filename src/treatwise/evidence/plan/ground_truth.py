@@ -43,7 +43,9 @@ def ground_truth(
             for name, policy in policies.items()
         }
 
-    usual, tables = zip(*run_all(run, range(len(trial.fits)), "Checking the simulator"), strict=True)
+    usual, tables = zip(
+        *run_all(run, range(len(trial.fits)), "Checking the simulator", portable=True), strict=True
+    )
     scores, in_care = np.vstack([each.score for each in usual]), np.vstack([each.in_care for each in usual])
     visits = tuple(
         _check(trial.courses, visit, scores[:, visit], in_care[:, visit])
@@ -120,5 +122,6 @@ def _conclusion(visits: Sequence[VisitCheck], replays: Sequence[Replay], reliabl
 
     return (
         f"{text} Simulation and records put the paper's policies {alike('cpuc')} by cost per unit change, and "
-        f"{alike('final_change')} by final change."
+        f"{alike('final_change')} by final change. Expect fewer services on the records, where patients drop "
+        "out, as none do in the paper's simulation; and there a policy's treatments cannot change the scores."
     )

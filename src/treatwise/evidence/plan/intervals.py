@@ -39,5 +39,5 @@ def instability(departures: Annotated[Array, "part decision action"]) -> float:
     parts' policies less usual care, at the same decisions; their jackknife variance is the noise.
     """
     total = np.mean(departures**2)
-    noise = (len(departures) - 1) * departures.var(axis=0).mean()
+    noise = len(departures) * departures.var(axis=0).mean()
     return 1 + min(1.0, float(noise / total)) if total > 1e-12 else 1.0

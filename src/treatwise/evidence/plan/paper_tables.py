@@ -16,7 +16,7 @@ _TRANSITIONS = {"Raw Effect": "0th order", MDP: "global"}
 def table_2(lab: Laboratory) -> Table:
     """Hard Stop, Raw Effect and the MDP, in the paper's world."""
     policies = paper_policies(lab.model, lab.objective)
-    results = run_all(lambda policy: lab.run(lab.paper_world, policy), policies.values())
+    results = run_all(lambda policy: lab.run(lab.paper_world, policy), policies.values(), portable=True)
     rows = tuple(
         Row(name, _TRANSITIONS.get(name, ""), each) for name, each in zip(policies, results, strict=True)
     )
@@ -63,7 +63,9 @@ def _global_and_personal(
         "global, three states": counted_model(lab.objective, lab.training, transitions="global", states=3),
         f"personal, {lab.classifier_name}": lab.personal,
     }
-    results = run_all(lambda model: lab.run(world, PaperPolicy(model, lab.objective)), models.values())
+    results = run_all(
+        lambda model: lab.run(world, PaperPolicy(model, lab.objective)), models.values(), portable=True
+    )
     names = [*[MDP] * (len(models) - 1), f"{MDP} + ML"]
     change = f"From global to personal transitions, {_shift(results[-3], results[-1])}."
     return tuple(map(Row, names, models, results)), change
@@ -81,7 +83,7 @@ def horizons(lab: Laboratory) -> Sweep:
             objective = with_settings(lab.objective, look_ahead=steps, receding=receding)
             return lab.run(lab.paper_world, PaperPolicy(lab.model, objective))
 
-        return Series("receding" if receding else "fixed", tuple(run_all(run, values)))
+        return Series("receding" if receding else "fixed", tuple(run_all(run, values, portable=True)))
 
     receding, fixed = series(True), series(False)
     conclusion = (

@@ -38,6 +38,11 @@ def paper_policies(model: PaperModel, objective: Objective) -> dict[str, Policy]
     return stopping | {"Raw Effect": RawEffect(model, objective), MDP: PaperPolicy(model, objective)}
 
 
+def always_label(objective: Objective, action: int) -> str:
+    name = objective.actions[action]
+    return f"{name} as soon as allowed" if action == objective.plan.stop else f"always {name}"
+
+
 def summarise(run: simulation.Simulated, objective: Objective) -> Simulated:
     totals = run.totals
     columns = PaperColumns(*astuple(paper_results(run, objective)))

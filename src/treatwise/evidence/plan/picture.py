@@ -34,9 +34,14 @@ def policy_picture(
         sizes = np.bincount(band[decided[:, visit], visit], minlength=len(bands))
         for place in np.flatnonzero((sizes > 0) & ~withheld(sizes)):
             members = decided[:, visit] & (band[:, visit] == place)
-            shares = (tuple(each[members, visit].mean(0).round(2).tolist()) for each in (planned, usual))
-            cells.append(PolicyCell(visit, int(place), int(sizes[place]), *shares))
+            shares = (_coarse(each[members, visit].mean(0)) for each in (planned, usual))
+            cells.append(PolicyCell(visit, int(place), -(-int(sizes[place]) // 10) * 10, *shares))
     return PolicyPicture(courses.actions, tuple(bands), tuple(cells))
+
+
+def _coarse(shares: Annotated[Array, "action"]) -> tuple[float, ...]:
+    """Whole twentieths that keep the total."""
+    return tuple((np.diff(np.round(20 * shares.cumsum()), prepend=0) / 20).tolist())
 
 
 def _cuts(outcome: Outcome, severity: Array) -> Array:

@@ -12,7 +12,6 @@ from typing import Literal
 from treatwise.estimate import Estimate
 from treatwise.evidence.plan.simulated import GroundTruth
 from treatwise.findings import Finding
-from treatwise.planning.forecasts import Forecasts as Forecasts
 
 
 @dataclass(frozen=True)
@@ -120,7 +119,10 @@ class Economics:
 
 @dataclass(frozen=True)
 class PolicyCell:
-    """The share of each action among patients in care at a `visit` (0 is intake) in a `band` of severity."""
+    """The share of each action among patients in care at a `visit` (0 is intake) in a `band` of severity.
+
+    `patients` is rounded up to tens and the shares to twentieths, so that they count no small group.
+    """
 
     visit: int
     band: int

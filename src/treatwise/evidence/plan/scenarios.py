@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from treatwise.evidence.plan.laboratory import Laboratory
-from treatwise.evidence.plan.papers import MDP, paper_policies, with_settings
+from treatwise.evidence.plan.papers import MDP, always_label, paper_policies, with_settings
 from treatwise.evidence.plan.simulated import Row, Series, Simulated, Sweep, Table
 from treatwise.parallel import run_all
 from treatwise.planning.courses import Courses
@@ -24,10 +24,10 @@ _MOST_RELEARNED = 4000
 def all_policies(lab: Laboratory) -> Table:
     planner = lab.planner
     policies: dict[str, Policy] = {PLAN: planner, USUAL: planner.usual}
-    for place, action in enumerate(lab.objective.actions):
-        policies[f"always {action}"] = Always(place, planner.permitted, planner.usual)
+    for place in range(len(lab.objective.actions)):
+        policies[always_label(lab.objective, place)] = Always(place, planner.permitted, planner.usual)
     policies |= {"random": Uniform(planner.permitted)} | paper_policies(lab.model, lab.objective)
-    results = run_all(lambda policy: lab.run(lab.own_world, policy), policies.values())
+    results = run_all(lambda policy: lab.run(lab.own_world, policy), policies.values(), portable=True)
     rows = tuple(Row(name, "", result) for name, result in zip(policies, results, strict=True))
     gains = {row.policy: row.result.net_benefit.estimate - results[1].net_benefit.estimate for row in rows}
     conclusion = (
@@ -141,7 +141,7 @@ def _compare(lab: Laboratory, policies: Mapping[str, Policy], scenario: Scenario
 def _sweep(
     key: str, title: str, setting: str, values: Sequence[float], run: Callable[[float], dict[str, Simulated]]
 ) -> Sweep:
-    points = run_all(run, values)
+    points = run_all(run, values, portable=True)
     series = tuple(Series(name, tuple(point[name] for point in points)) for name in points[0])
     changes = "; ".join(
         f"{each.name}, {each.results[0].net_benefit.estimate:,.0f} to {each.results[-1].net_benefit.estimate:,.0f}"

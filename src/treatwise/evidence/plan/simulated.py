@@ -126,7 +126,3 @@ class Simulation:
     tables: tuple[Table, ...]
     sweeps: tuple[Sweep, ...]
     findings: tuple[Finding, ...]
-
-    @property
-    def classifier(self) -> ClassifierSkill | None:
-        return next((table.classifier for table in self.tables if table.classifier), None)

@@ -21,7 +21,8 @@ def describe(
     """The belief, the scores and treatments so far, the patient, and what usual care and the plan would do.
 
     Usual care's chances stand for the reasons for a treatment, and the plan's for whatever subgroups it has
-    found, so that neither needs to be linear in the rest.
+    found, so that neither needs to be linear in the rest. How often the plan was followed so far is there
+    because that is how its patients would differ most from those recorded.
     """
     scored, visits = courses.count > 0, np.arange(1, courses.visits + 1)
     seen = np.where(scored, courses.score, beliefs.mean)
@@ -45,6 +46,7 @@ def describe(
         usual,
         planned,
         (planned * previous).sum(-1),
+        earlier((planned * one_hot(courses.action, len(courses.actions))).sum(-1), 0).cumsum(1) / visits,
         np.broadcast_to(facts[:, None], (*scored.shape, facts.shape[1])),
     )
 

@@ -26,7 +26,7 @@ Form = Literal["cpuc", "scaled-cpuc"]
 # As printed, equation 1 adds money to a share, so the outcome only starts to count very near 1.
 _FACTORS = {
     "cpuc": (0, 0.5, 0.94, 0.99, 0.997, 0.999, 0.9997, 0.9999, 1),
-    "scaled-cpuc": (0, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.94, 1),
+    "scaled-cpuc": (0, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.8, 1),
 }
 _FORMS = {"cpuc": "equation 1 as printed", "scaled-cpuc": "cost per unit change scaled to 0–1"}
 _ABSOLUTE, _RELATIVE = ("halved", "doubled"), ("equal", "twice as far apart")
@@ -72,7 +72,7 @@ def shortfalls(results: Sequence[Simulated]) -> Annotated[Array, "result"]:
     """
     losses = np.array([(each.cpuc, -each.final_change) for each in results])
     ranges = np.maximum(np.ptp(losses, axis=0), np.abs(losses).mean(axis=0) / 10 + 1e-12)
-    distance = ((losses - losses.min(axis=0)) / ranges).sum(axis=1)
+    distance = np.linalg.norm((losses - losses.min(axis=0)) / ranges, axis=1)
     return np.asarray(distance - distance.min())
 
 
@@ -93,13 +93,11 @@ def _sweep(lab: Laboratory, form: Form, what: str, variants: Mapping[str, _Varia
     factors = _FACTORS[form]
 
     def run(variant: _Variant) -> tuple[Simulated, ...]:
-        settings = (with_paper(lab.objective, objective=form, osf=osf).plan for osf in factors)
-        objectives = (replace(variant.objective, plan=plan) for plan in settings)
-        return tuple(
-            run_all(lambda each: lab.run(variant.world, PaperPolicy(variant.model, each), each), objectives)
-        )
+        objectives = (replace(variant.objective, plan=plan) for plan in plans)
+        return tuple(lab.run(variant.world, PaperPolicy(variant.model, each), each) for each in objectives)
 
-    results = {name: run(variant) for name, variant in variants.items()}
+    plans = [with_paper(lab.objective, objective=form, osf=osf).plan for osf in factors]
+    results = dict(zip(variants, run_all(run, variants.values(), portable=True), strict=True))
     gaps = {name: shortfalls(each) for name, each in results.items()}
     best = {name: factors[gap.argmin()] if gap.max() > _TIE else None for name, gap in gaps.items()}
     return Sweep(
@@ -117,13 +115,15 @@ def _sweep(lab: Laboratory, form: Form, what: str, variants: Mapping[str, _Varia
 def _conclusion(what: str, best: Mapping[str, float | None], gaps: Mapping[str, Array]) -> str:
     if best["actual"] is None:
         return (
-            f"With the actual {what} the factor makes no difference, so there is no best trade-off to move."
+            f"With the actual {what}, no value of the factor stands out: it changes little, or buys change only "
+            "at a higher cost per unit. So there is no best trade-off to move."
         )
     moved = {name for name, gap in gaps.items() if best[name] is None or gap[gaps["actual"].argmin()] > _TIE}
     absolute, relative = (bool(moved & set(names)) for names in (_ABSOLUTE, _RELATIVE))
-    verbs = ["moves" if each else "does not move" for each in (absolute, relative)]
+    verbs = ["ceases to be best" if each else "stays best, or nearly," for each in (absolute, relative)]
     return (
-        f"With the actual {what}, the best trade-off is at {best['actual']:g}. It {verbs[0]} when all {what} are "
-        f"halved or doubled, and {verbs[1]} when the gaps between treatments change. The paper's claim, that only "
-        f"relative {what} matter, {'holds' if relative and not absolute else 'is not borne out'} here."
+        f"With the actual {what}, the best trade-off is at {best['actual']:g}. That value {verbs[0]} when all "
+        f"{what} are halved or doubled, and {verbs[1]} when the gaps between treatments change. The paper's "
+        f"claim, that it follows relative and not absolute {what}, "
+        f"{'holds' if relative and not absolute else 'is not borne out'} here."
     )

@@ -10,6 +10,7 @@ import numpy as np
 from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
 from treatwise.evidence.plan.intervals import instability
+from treatwise.evidence.resuming import run_folds
 from treatwise.findings import SMALLEST_GROUP
 from treatwise.parallel import run_all
 from treatwise.planning.courses import Courses
@@ -86,7 +87,7 @@ class Trial:
                 policies[part], self.courses.take(np.append(probes, np.flatnonzero(self.part == part)))
             )
 
-        chosen = run_all(choose, range(len(policies)))
+        chosen = run_all(choose, range(len(policies)), portable=True)
         decided = self.courses.decided[probes]
         departures = np.stack([(each[: len(probes)] - self.usual[probes])[decided] for each in chosen])
         return Choices(self._joined([each[len(probes) :] for each in chosen]), instability(departures))
@@ -125,7 +126,7 @@ def hold_trial(
             "Too few held-out patients have a course of care to judge a plan on.",
             f"It takes {2 * SMALLEST_GROUP}, in two folds or more.",
         )
-    local = run_all(fit, [train for train, _ in parts], "Fitting held-out plans")
+    local = run_folds("plan", Planner, fit, [train for train, _ in parts], "Fitting held-out plans")
     tests = np.array([test for _, test in parts])
     places = np.flatnonzero(tests.any(axis=0))
     places = places[:: -(-len(places) * courses.visits // MOST_VISITS)]

@@ -118,13 +118,13 @@ def _unsupported(overlap: Overlap) -> Judgement:
 
 def _patients_needed(gain: Estimate, patients: int) -> str:
     """The size at which the estimated gain would be shown four times in five."""
-    times = (2.8 / 1.96 * (gain.high - gain.estimate) / gain.estimate) ** 2 if gain.estimate > 0 else None
-    if times is None or times > 100:
+    shown = 2.8 / 1.96 * (gain.high - gain.estimate)
+    if gain.estimate <= shown / 10:
         return (
             "More of the same records are unlikely to show a gain. A trial of the plan against usual care, "
             "or facts that tell who responds to which treatment, would settle it."
         )
-    needed = float(f"{times * patients:.2g}")
+    needed = float(f"{patients * (shown / gain.estimate) ** 2:.2g}")
     return (
         f"If the gain is as large as estimated, records of about {needed:,.0f} patients would show it four "
         "times in five."

@@ -1,0 +1,119 @@
+"""The estimates from records, against clinics whose truth is known."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks.plan_coverage import KINDS, holds, try_clinic
+from treatwise.evidence.plan.estimation import Estimation
+from treatwise.evidence.plan.gains import Measure
+from treatwise.evidence.plan.trial import Choices, hold_trial
+from treatwise.planning.courses import Ending, carried, one_hot
+from treatwise.planning.policies import replay
+
+
+def trial_of(clinic, patients, seed=0):
+    return hold_trial(clinic, clinic.courses(patients, seed), np.arange(patients) % 2, seed)
+
+
+class Fixed:
+    def __init__(self, action):
+        self.action = action
+
+    def choose(self, seen):
+        return one_hot(np.full(len(seen), self.action), len(seen.actions)) * 1.0
+
+
+class StopWhenLucky:
+    def choose(self, seen):
+        return one_hot(np.where(seen.score[:, -1] - seen.score[:, 0] >= 5, 3, 0), 4) * 1.0
+
+
+@pytest.fixture(scope="module")
+def dropout():
+    return Estimation(trial_of(KINDS["dropout"], 3000))
+
+
+def test_intervals_cover_the_truth_and_better_is_said_only_where_it_is_real():
+    kinds = ("demo", "additive", "thresholds", "no-difference", "no-difference", "no-difference")
+    results = [try_clinic(KINDS[kind], 1000, seed, folds=2) for seed, kind in enumerate(kinds)]
+    assert sum(holds(each.gain, each.true_gain) for each in results) >= 5
+    assert [each.true_gain for each in results[3:]] == [0, 0, 0]
+    assert results[0].verdict == "better"
+    assert "better" not in [each.verdict for each in results[3:]]
+
+
+@pytest.mark.parametrize("action", [0, 1])
+def test_a_fixed_policys_outcome_cost_and_retention_match_the_truth(dropout, action):
+    truth = KINDS["dropout"].value(Fixed(action))
+    found = dropout.try_policy(Choices(replay(Fixed(action), dropout.trial.courses), 1.0)).robust.values()
+    for estimate, true in (
+        (found.outcome, truth.outcome),
+        (found.cost, truth.cost),
+        (found.retention, truth.retained),
+        (found.net_benefit, truth.net_benefit),
+    ):
+        assert estimate.estimate == pytest.approx(true.mean(), abs=0.75 * (estimate.high - estimate.low))
+
+
+def test_usual_care_gains_exactly_nothing(dropout):
+    tried = dropout.try_policy(dropout.usual)
+    for comparison in (tried.robust, tried.fitted_q, tried.importance):
+        assert not comparison.difference.any()
+    assert (tried.overlap.agreement, tried.overlap.effective_patients) == pytest.approx((1, 3000))
+
+
+def test_a_forbidden_treatment_is_reported_as_unsupported(dropout):
+    tried = dropout.try_policy(Choices(replay(Fixed(2), dropout.trial.courses), 1.0))
+    assert tried.overlap.unsupported > 0.25
+
+
+@pytest.mark.parametrize("credulous", [False, True])
+def test_stopping_on_a_lucky_score_gains_nothing_even_under_a_belief_that_trusts_scores(credulous):
+    trial = trial_of(KINDS["noise, never stopped"], 2000)
+    if credulous:
+        latest = carried(trial.courses.score, trial.courses.count > 0)
+        expected = np.c_[latest[:, :1], latest[:, :-1]]
+        vars(trial)["beliefs"] = replace(trial.beliefs, mean=latest, expected=expected)
+    estimation = Estimation(trial)
+    lucky = estimation.try_policy(Choices(replay(StopWhenLucky(), trial.courses), 1.0)).robust.values()
+    assert lucky.added_cost.high < -100
+    assert holds(lucky.outcome_gain, 0)
+    assert holds(estimation.plan.robust.values().outcome_gain, 0)
+
+
+def test_scores_that_are_missed_after_bad_ones_are_weighted_for():
+    clinic = replace(KINDS["no-difference"], missing=0)
+    courses = clinic.courses(3000)
+    whole = (courses.score[:, 1:] - courses.score[:, :1]).sum(1).mean()
+    for visit in range(1, courses.visits):
+        latest = carried(courses.score, courses.count > 0)[:, visit - 1]
+        missed = np.random.default_rng(visit).random(3000) < np.where(latest < 20, 0.7, 0.1)
+        courses.score[missed, visit], courses.latest[missed, visit], courses.count[missed, visit] = (
+            np.nan,
+            np.nan,
+            0,
+        )
+    usual = Estimation(hold_trial(clinic, courses, np.arange(3000) % 2, 0)).plan.robust.usual
+    assert usual[:, Measure.OUTCOME].mean() == pytest.approx(whole, abs=1)
+    assert np.nanmean(courses.score[:, 1:], 0).sum() - 7 * courses.score[:, 0].mean() > whole + 5
+
+
+def test_courses_cut_off_by_the_close_of_records_are_completed():
+    clinic = KINDS["no-difference"]
+    courses = clinic.courses(1500)
+    cut = np.arange(1500) % 3 == 0
+    courses.last[cut], courses.ending[cut] = 2, Ending.OPEN
+    for name, nothing in (
+        ("score", np.nan),
+        ("latest", np.nan),
+        ("count", 0),
+        ("action", -1),
+        ("decided", 0),
+    ):
+        getattr(courses, name)[cut, 3:] = nothing
+    estimation = Estimation(hold_trial(clinic, courses, np.arange(1500) % 2, 0))
+    found = estimation.try_policy(estimation.usual).robust.values()
+    assert found.cost.estimate == pytest.approx(7 * 95, abs=1)
+    assert holds(found.outcome, clinic.value(clinic.usual).outcome.mean())

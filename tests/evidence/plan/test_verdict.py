@@ -1,0 +1,62 @@
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from treatwise.estimate import Estimate
+from treatwise.evidence.plan.results import Overlap, Values
+from treatwise.evidence.plan.verdict import decide, in_words
+
+UP, DOWN, UNSURE = Estimate(100, 60, 140), Estimate(-100, -140, -60), Estimate(20, -20, 60)
+GOOD = Values(*[UP] * 8)
+AMPLE = Overlap(effective_patients=500, whole_course_patients=5, agreement=0.5, unsupported=0)
+
+
+def verdict(overlap=AMPLE, without_stop=None, **changes):
+    return decide(replace(GOOD, **changes), overlap, without_stop or {}, 1000, "USD")
+
+
+def test_a_clear_supported_gain_is_better_and_a_clear_loss_is_worse():
+    assert verdict().verdict == "better"
+    assert "+100 (+60 to +140) USD" in verdict().reason
+    assert verdict(net_benefit_gain=DOWN).verdict == "worse"
+
+
+def test_an_unsure_gain_says_how_many_patients_would_settle_it():
+    found = verdict(net_benefit_gain=UNSURE)
+    assert found.verdict == "not shown"
+    assert "about 8,200 patients" in found.needed  # 1,000 × (2.8 × 20.4 / 20)²
+    assert "trial" in verdict(net_benefit_gain=Estimate(-1, -20, 18)).needed
+
+
+@pytest.mark.parametrize("harmed", ["outcome", "retention"])
+def test_a_saving_at_patients_expense_is_never_better(harmed):
+    found = verdict(**{f"{harmed}_gain": DOWN})
+    assert found.verdict == "not shown"
+    assert f"{harmed} is worse" in found.reason
+
+
+@pytest.mark.parametrize("other", [UNSURE, Estimate(40, 30, 50)])
+def test_a_gain_that_rests_on_ending_care_is_not_shown(other):
+    assert verdict(without_stop={"if so": other}).verdict == "not shown"
+    assert verdict(without_stop={"if so": Estimate(70, 30, 110)}).verdict == "better"
+
+
+@pytest.mark.parametrize("gain", [UP, DOWN])
+@pytest.mark.parametrize("thin", [{"effective_patients": 20}, {"unsupported": 0.2}])
+def test_nothing_is_concluded_without_overlap(gain, thin):
+    found = verdict(replace(AMPLE, **thin), net_benefit_gain=gain)
+    assert found.verdict == "not shown"
+    assert found.needed
+
+
+@given(st.floats(-1e6, 1e6), st.floats(0, 1e6))
+def test_the_verdict_follows_the_interval(estimate, margin):
+    gain = Estimate(estimate, estimate - margin, estimate + margin)
+    expected = "better" if gain.low > 0 else "worse" if gain.high < 0 else "not shown"
+    assert verdict(net_benefit_gain=gain).verdict == expected
+
+
+def test_small_sums_keep_their_decimals():
+    assert in_words(Estimate(0.021, 0.004, 0.038)) == "+0.021 (+0.004 to +0.038)"
