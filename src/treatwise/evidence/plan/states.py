@@ -45,6 +45,7 @@ def describe(
         (previous * progress[..., None]).cumsum(1),
         usual,
         planned,
+        planned * (beliefs.mean - beliefs.mean.mean())[..., None],
         (planned * previous).sum(-1),
         earlier((planned * one_hot(courses.action, len(courses.actions))).sum(-1), 0).cumsum(1) / visits,
         np.broadcast_to(facts[:, None], (*scored.shape, facts.shape[1])),
