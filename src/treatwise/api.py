@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from treatwise.checking import reviewed
 from treatwise.errors import TreatwiseError
 from treatwise.model.card import Validation
 from treatwise.model.fitting import find_cases, fit_model, provenance, records_digest
 from treatwise.model.model import Model
 from treatwise.planning.paper.personal import Classifier
-from treatwise.planning.schedule import lay_out
-from treatwise.records.checks.review import review
 from treatwise.records.folds import patient_folds
 from treatwise.records.read import read_records
 from treatwise.records.records import Records
@@ -47,7 +46,7 @@ def evaluate(
     from treatwise.evidence.splits import make_split
     from treatwise.report.evaluation import assemble
 
-    records = _reviewed(study, model.read(study) if model else read_records(study))
+    records, _ = reviewed(study, model.read(study) if model else read_records(study))
     if model:
         _require_outside(model, records, split != "patient" or paper)
     cases, read = model.cases(records) if model else (find_cases(study, records), None)
@@ -85,7 +84,7 @@ def fit(
     `evidence` is an evaluation of the same records, or its folder, for the model card. `records` stand in
     for the study's sources. A scikit-learn-style `classifier` gives the paper's planner personal transitions.
     """
-    records = _reviewed(study, read_records(study) if records is None else records)
+    records, _ = reviewed(study, read_records(study) if records is None else records)
     validation = None if evidence is None else _validation(evidence, records)
     model = fit_model(study, records, seed, classifier)
     verdict = None
@@ -109,15 +108,6 @@ def simulate(
     from treatwise.evidence.plan.experiments import simulate_study
 
     return simulate_study(study, read_records(study), seed, patients, replications, only, classifier)
-
-
-def _reviewed(study: Study, records: Records) -> Records:
-    """`records`, with all that `check` would say about them."""
-    findings, set_aside = (*records.findings, *review(records)), records.set_aside
-    if study.plan:
-        layout = lay_out(study.plan, records)
-        findings, set_aside = (*findings, *layout.findings), (*set_aside, *layout.set_aside)
-    return replace(records, findings=findings, set_aside=set_aside)
 
 
 def _require_outside(model: Model, records: Records, refits: bool) -> None:

@@ -1,7 +1,9 @@
 """What a model says about one patient at one time."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
+from html import escape
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -69,6 +71,30 @@ class Recommendation:
 
     def as_json(self) -> str:
         return _adapter().dump_json(self).decode()
+
+    def _repr_html_(self) -> str:
+        def table(heading: str, rows: Iterable[Iterable[object]]) -> str:
+            cells = (
+                "".join(f'<td style="text-align:left">{escape(str(cell))}</td>' for cell in row)
+                for row in rows
+            )
+            return f"<h4>{escape(heading)}</h4><table>{''.join(f'<tr>{row}</tr>' for row in cells)}</table>"
+
+        usual = [
+            (each.label, f"{each.probability:.0%}") for each in self.practice if each.probability >= 0.05
+        ]
+        tables = [
+            table(f"Patient {self.patient} at {self.time}: usual practice, {self.grounds.condition}", usual)
+        ]
+        doubts = [*self.cautions, *(f"Missing: {name}" for name in self.missing)]
+        doubts += [f"Unfamiliar: {name}" for name in self.unfamiliar]
+        if self.plan:
+            options = [(each.action, each.reason) for each in self.plan.options]
+            tables.append(table(f"Plan: {self.plan.action or 'no action'}", options))
+            doubts += [flag.message for flag in self.plan.flags]
+        if self.verdict:
+            doubts.append(f"Better than usual care? {self.verdict.verdict}{' (stale)' * self.verdict.stale}")
+        return "".join(tables) + (table("To weigh", zip(doubts)) if doubts else "")
 
     def __repr__(self) -> str:
         usual = f"usually {self.leading.label} {self.leading.probability:.0%}"

@@ -1,0 +1,82 @@
+"""`check`, `fit` and `recommend` on a generated registry with 50 rows a patient and 20,000 codes.
+
+    python benchmarks/scale.py [PATIENTS]
+
+Each command runs in a process of its own, so that the peak memory is its own.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+from side_by_side import print_table
+
+REGISTRY = """
+patients = { source = "patients.csv", features = ["age", "sex"] }
+events.lab = { source = "labs.csv", measure = "code", value = "value" }
+events.diagnosis = { source = "diagnoses.csv", features = ["code"] }
+therapies.drug = { source = "drugs.csv", any_of = ["code"] }
+"""
+TABLES = {"labs": (25, 5_000), "diagnoses": (22, 15_000), "drugs": (3, 40)}
+"""Rows a patient, and codes."""
+
+
+def write_registry(folder, patients, longest):
+    """Rows are in no order, and times are dates. The first patient has `longest` more laboratory rows."""
+    chance = np.random.default_rng(0)
+
+    def named(prefix, numbers):
+        return pc.binary_join_element_wise(prefix, pa.array(numbers).cast(pa.string()), "")
+
+    people = {"age": chance.integers(20, 90, patients), "sex": chance.choice(["F", "M"], patients)}
+    csv.write_csv(pa.table({"patient": named("P", np.arange(patients)), **people}), folder / "patients.csv")
+    for name, (rows, codes) in TABLES.items():
+        extra = longest * (name == "labs")
+        rows = rows * patients + extra
+        table = {
+            "patient": named("P", chance.integers(patients, size=rows) * (np.arange(rows) >= extra)),
+            "time": np.datetime64("2010-01-01") + chance.integers(3650, size=rows),
+            "code": named("C", (codes ** chance.random(rows)).astype(int)),
+        }
+        table |= {"value": chance.normal(100, 20, rows).round(1)} if name == "labs" else {}
+        csv.write_csv(pa.table(table), folder / f"{name}.csv", csv.WriteOptions(quoting_style="none"))
+    (folder / "study.toml").write_text(REGISTRY)
+
+
+def measure(*arguments):
+    start = time.perf_counter()
+    command = [Path(sys.executable).with_name("treatwise"), *arguments]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    assert process.returncode == 0, arguments
+    return f"{time.perf_counter() - start:.0f} s, {usage.ru_maxrss / 2**20:.1f} GB"
+
+
+def row(patients, longest=0):
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run([sys.executable, __file__, folder, str(patients), str(longest)], check=True)
+        study, model = Path(folder, "study.toml"), Path(folder, "model")
+        return (
+            f"{patients:,}" + f", one with {longest:,} rows" * bool(longest),
+            measure("check", study),
+            measure("fit", study, "--out", model),
+            measure("recommend", model, study, "--patient", "P0"),
+            measure("recommend", model, study, "--json"),
+        )
+
+
+match sys.argv[1:]:
+    case [folder, patients, longest]:
+        write_registry(Path(folder), int(patients), int(longest))
+    case arguments:
+        size = int(arguments[0]) if arguments else 1_000_000
+        heading = ("Patients", "`check`", "`fit`", "`recommend`, one", "`recommend`, all")
+        print_table(heading, row(size // 100), row(size // 100, 100_000), row(size // 10), row(size))
