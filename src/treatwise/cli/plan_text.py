@@ -47,7 +47,8 @@ def _table(options: list[Option], advice: Advice, plan: Plan) -> Table:
     table = Table(box=box.SIMPLE_HEAD, caption=caption, caption_justify="left", show_edge=False, padding=0)
     table.add_column()
     table.add_column("Option", overflow="fold")
-    for heading in ("Net\nbenefit", "Cost", "Chance\nbest", "Usual\ncare", "Severity at\nthe last visit"):
+    severity = f"Severity at\nvisit {options[0].course[-1].visit}"
+    for heading in ("Net\nbenefit", "Cost", "Chance\nbest", "Usual\ncare", severity):
         table.add_column(heading, justify="right", no_wrap=True)
     for option in options:
         end, advised = option.course[-1], option.action == advice.action

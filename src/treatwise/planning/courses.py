@@ -138,7 +138,7 @@ def blank_courses(
 def batches(courses: Courses) -> Iterator[slice]:
     """Runs of patients that are few enough for their working arrays to stay in the cache."""
     size = int(np.clip(_BATCH_VISITS // courses.visits, 100, 1000))
-    return (slice(start, start + size) for start in range(0, len(courses), size))
+    return (slice(start, start + size) for start in range(0, len(courses) or 1, size))
 
 
 def earlier(values: Annotated[Array, "patient visit"], at_intake: float) -> Annotated[Array, "patient visit"]:
