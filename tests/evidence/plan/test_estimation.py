@@ -9,6 +9,7 @@ from benchmarks.plan_coverage import KINDS, holds, try_clinic
 from treatwise.evidence.plan.estimation import Estimation
 from treatwise.evidence.plan.gains import Measure
 from treatwise.evidence.plan.trial import Choices, hold_trial
+from treatwise.evidence.plan.verdict import judge
 from treatwise.planning.courses import Ending, carried, one_hot
 from treatwise.planning.policies import replay
 
@@ -117,3 +118,12 @@ def test_courses_cut_off_by_the_close_of_records_are_completed():
     found = estimation.try_policy(estimation.usual).robust.values()
     assert found.cost.estimate == pytest.approx(7 * 95, abs=1)
     assert holds(found.outcome, clinic.value(clinic.usual).outcome.mean())
+
+
+def test_an_outcome_that_is_counted_where_nobody_is_scored_is_not_shown():
+    clinic = KINDS["thresholds"]  # counts the last visit only
+    courses = clinic.courses(300)
+    courses.score[:, -1], courses.latest[:, -1], courses.count[:, -1] = np.nan, np.nan, 0
+    found = judge(Estimation(hold_trial(clinic, courses, np.arange(300) % 2, 0)))
+    assert found.verdict == "not shown"
+    assert "almost nobody was scored" in found.reason

@@ -15,7 +15,7 @@ from treatwise.planning.courses import Courses, Ending
 from treatwise.planning.dynamics import Beliefs
 from treatwise.planning.objective import Objective
 
-_LEAST_CHANCE_OF_A_SCORE = 0.1
+LEAST_CHANCE_OF_A_SCORE = 0.1
 
 
 def leaving(courses: Courses, ending: Ending) -> Annotated[Array, "patient visit"]:
@@ -91,7 +91,7 @@ def weighted_scores(
 
     for each in np.unique(part):
         held = part[patient] == each
-        chance = np.clip(fitted(scored * 1.0, ~held, held), _LEAST_CHANCE_OF_A_SCORE, 1)
+        chance = np.clip(fitted(scored * 1.0, ~held, held), LEAST_CHANCE_OF_A_SCORE, 1)
         forecast = fitted(error, ~held & scored, held)
         scores[patient[held], visit[held] + 1] += forecast + scored[held] / chance * (error[held] - forecast)
     return scores

@@ -120,7 +120,7 @@ def _conclusion(what: str, best: Mapping[str, float | None], gaps: Mapping[str, 
         )
     moved = {name for name, gap in gaps.items() if best[name] is None or gap[gaps["actual"].argmin()] > _TIE}
     absolute, relative = (bool(moved & set(names)) for names in (_ABSOLUTE, _RELATIVE))
-    verbs = ["ceases to be best" if each else "stays best, or nearly," for each in (absolute, relative)]
+    verbs = ["no longer stands out" if each else "stays best, or nearly," for each in (absolute, relative)]
     return (
         f"With the actual {what}, the best trade-off is at {best['actual']:g}. That value {verbs[0]} when all "
         f"{what} are halved or doubled, and {verbs[1]} when the gaps between treatments change. The paper's "

@@ -7,12 +7,15 @@ from typing import Literal
 from treatwise.estimate import Estimate
 from treatwise.evidence.plan.estimation import Estimation
 from treatwise.evidence.plan.results import Overlap, Values
+from treatwise.evidence.plan.rewards import LEAST_CHANCE_OF_A_SCORE
 from treatwise.evidence.plan.sensitivity import RELAPSE, gain_if
 
 FEWEST_EFFECTIVE = 50
 """Below this effective sample size an interval's own width is too uncertain to conclude from."""
 MOST_UNSUPPORTED = 0.05
 """The share of a policy's choices that may be ones that usual care almost never makes."""
+MOST_UNSCORED = 0.25
+"""The share of the outcome that may be counted at visits where scores are too rare to be weighted for."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,13 @@ def judge(estimation: Estimation) -> Judgement:
     reliable change over the length of a course.
     """
     plan, objective = estimation.plan, estimation.trial.objective
+    if _unscored(estimation) > MOST_UNSCORED:
+        return Judgement(
+            "not shown",
+            "Much of the outcome is counted at visits where almost nobody was scored, so only the plan's own "
+            "model speaks for it.",
+            "Scores at those visits, or a schedule (`visits`, `every`) that matches when scores are taken.",
+        )
     without_stop = {}
     if unchanged := estimation.gain_with_usual_endings:
         relapse = objective.outcome.reliable / (objective.plan.visits - 1)
@@ -101,6 +111,14 @@ def in_words(change: Estimate) -> str:
     return f"{change:+,.{max(0, 1 - math.floor(math.log10(width)))}f}"
 
 
+def _unscored(estimation: Estimation) -> float:
+    courses = estimation.trial.courses
+    present = courses.in_care.sum(axis=0)
+    counted = present * estimation.trial.objective.weights
+    rare = (courses.count > 0).sum(axis=0) < LEAST_CHANCE_OF_A_SCORE * present
+    return float(counted @ rare / counted.sum()) if counted.any() else 1.0
+
+
 def _unsupported(overlap: Overlap) -> Judgement:
     if overlap.unsupported > MOST_UNSUPPORTED:
         return Judgement(
@@ -111,7 +129,7 @@ def _unsupported(overlap: Overlap) -> Judgement:
         )
     return Judgement(
         "not shown",
-        f"Too few recorded courses resemble the plan's: in effect, fewer than {FEWEST_EFFECTIVE} patients'.",
+        f"Too few recorded courses resemble the plan's: fewer than {FEWEST_EFFECTIVE}, in effect.",
         "More patients, or more who were treated as the plan would treat them.",
     )
 
