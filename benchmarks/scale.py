@@ -40,10 +40,16 @@ def write_registry(folder, patients, longest):
     for name, (rows, codes) in TABLES.items():
         extra = longest * (name == "labs")
         rows = rows * patients + extra
+        patient = chance.integers(patients, size=rows) * (np.arange(rows) >= extra)
+        code = (codes ** chance.random(rows)).astype(int)
+        if name == "drugs":  # there must be something to learn, or fitting would stop at once
+            code = (
+                code + people["age"][patient] // 5 * np.where(people["sex"] == "F", 1, 2)[patient]
+            ) % codes
         table = {
-            "patient": named("P", chance.integers(patients, size=rows) * (np.arange(rows) >= extra)),
+            "patient": named("P", patient),
             "time": np.datetime64("2010-01-01") + chance.integers(3650, size=rows),
-            "code": named("C", (codes ** chance.random(rows)).astype(int)),
+            "code": named("C", code),
         }
         table |= {"value": chance.normal(100, 20, rows).round(1)} if name == "labs" else {}
         csv.write_csv(pa.table(table), folder / f"{name}.csv", csv.WriteOptions(quoting_style="none"))

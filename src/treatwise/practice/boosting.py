@@ -36,6 +36,7 @@ _GROWER = {
     "num_leaves": 24,
     "min_data_in_leaf": 6,
     "min_data_in_bin": 12,
+    "bin_construct_sample_cnt": 20_000,
     "feature_fraction": 0.5,
     "lambda_l2": 1.0,
     "use_missing": False,
@@ -115,7 +116,7 @@ class _Booster:
         cells = self.profiles.extend(inputs.values)
         self.columns = np.arange(cells.shape[1]) if columns is None else columns
         table = lightgbm.Dataset(
-            cells if columns is None else cells[:, columns], np.zeros(len(cells)), params=settings
+            cells if columns is None else cells.take(columns, axis=1), np.zeros(len(cells)), params=settings
         )
         splittable = any(map(table.feature_num_bin, range(table.construct().num_feature())))
         self.grower = lightgbm.Booster(settings, table) if splittable and len(self.labels) else None

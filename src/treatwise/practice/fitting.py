@@ -28,7 +28,7 @@ from treatwise.records.records import Records
 from treatwise.study.practice import ModelName, PracticeSettings
 
 FEWEST_PATIENTS = 5
-MOST_DECISIONS = 150_000
+MOST_DECISIONS = 100_000
 """A larger cohort is learned from a random sample of whole patients, which bounds time and memory."""
 _INNER_FOLDS = 5
 _ENOUGH_HELD_OUT = 1000

@@ -12,8 +12,8 @@ from treatwise.practice.vocabulary import Trait, Vocabulary
 from treatwise.records.records import Column
 from treatwise.study.names import category_key
 
-_CHUNK = 20_000
-"""Moments described at once, which bounds the working memory."""
+_CHUNK = 2000
+"""Moments described at once, which keeps the working tables in the processor's cache."""
 
 ELAPSED = "time since the start"
 SINCE_EVENT = "time since the last record"
@@ -38,12 +38,17 @@ Block = tuple[list[Input], Array]
 
 def describe(vocabulary: Vocabulary, timeline: Timeline) -> Inputs:
     """The inputs at each moment: patient features, clocks, and each tracked code's count and recency."""
-    parts = []
     for start in range(0, max(len(timeline), 1), _CHUNK):
-        chunk = timeline.take(slice(start, start + _CHUNK))
+        rows = slice(start, start + _CHUNK)
+        chunk = timeline.take(rows)
         blocks = [*_trait_blocks(vocabulary, chunk), *_history_blocks(vocabulary, chunk)]
-        parts.append(np.column_stack([values.astype(np.float32) for _, values in blocks]))
-    return Inputs(np.concatenate(parts), tuple(column for columns, _ in blocks for column in columns))
+        if start == 0:
+            columns = tuple(column for own, _ in blocks for column in own)
+            values = np.empty((len(timeline), len(columns)), dtype=np.float32)
+        np.concatenate(
+            [block.reshape(len(chunk), len(own)) for own, block in blocks], axis=1, out=values[rows]
+        )
+    return Inputs(values, columns)
 
 
 def with_steps(inputs: Inputs, vocabulary: Vocabulary, timeline: Timeline) -> Inputs:

@@ -1,5 +1,6 @@
 """Training the default's network, on the likelihood of each choice given its cluster."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 import jax
@@ -33,10 +34,11 @@ def fit_networks(
     spread = np.sqrt(decisions.chosen.std(axis=0) + 0.05)
     strongest = np.argsort(-variance_explained(ramps, values, decisions.chosen / spread), kind="stable")
     ramps = ramps.take(padded(np.sort(strongest[:_MOST_FEATURES]), 0))  # padded with the first, which is flat
+    used, column = np.unique(ramps.column, return_inverse=True)
     widths = ((len(ramps.low), _INPUT_DROPOUT), (_HIDDEN, _HIDDEN_DROPOUT), (_HIDDEN, _HIDDEN_DROPOUT))
     masks = [(random.random((_MASKS, width)) >= rate) / np.float32(1 - rate) for width, rate in widths]
-    tables = (padded(table, 0, 1) for table in (values, decisions.chosen, decisions.asked))
-    data = jax.device_put((*tables, ramps, masks))
+    tables = (padded(table, 0, 1) for table in (values.take(used, axis=1), decisions.chosen, decisions.asked))
+    data = jax.device_put((*tables, replace(ramps, column=column), masks))
     labels = decisions.chosen.shape[1]
 
     def fit(training: Array) -> Network:
