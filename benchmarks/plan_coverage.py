@@ -76,7 +76,7 @@ def line(name, results):
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
-def main(seeds=10, patients=1500, *names):
+def main(seeds=8, patients=1500, *names):
     print(
         "| Clinic | Runs | True gain | Estimate | Width | Covered | Outcome covered | Better | Worse | Wrong |"
     )

@@ -23,8 +23,12 @@ def test_effective_size_counts_equal_weights():
     assert effective_size(np.zeros(4)) == 0
 
 
-def test_inflation_runs_from_a_stable_policy_to_one_of_pure_noise():
-    noise = np.random.default_rng(0).normal(size=(5, 200, 3))
-    assert instability(noise[:1].repeat(5, 0)) == pytest.approx(1)
-    assert instability(0 * noise) == 1
-    assert instability(noise.sum(0) - noise) == pytest.approx(2, abs=0.1)
+def test_a_stable_policy_needs_no_inflation():
+    assert instability(np.ones((5, 20, 3))) == instability(np.zeros((5, 20, 3))) == 1
+
+
+@pytest.mark.parametrize("parts", [3, 5, 10])
+def test_inflation_matches_the_variance_of_a_choice_that_is_learned_from_noise(parts):
+    noise = np.random.default_rng(0).normal(size=(parts, 50_000, 1))
+    choice = np.sign(noise.sum(0) - noise)
+    assert instability(choice) == pytest.approx((choice * noise).sum(0).var() / parts, rel=0.06)

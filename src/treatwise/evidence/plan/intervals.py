@@ -32,12 +32,13 @@ def effective_size(weights: Array) -> float:
 
 
 def instability(departures: Annotated[Array, "part decision action"]) -> float:
-    """How much cross-fitting inflates the variance, from 1 (all parts learn one policy) to 2 (all noise).
+    """How much cross-fitting inflates the variance: 1 if all parts learn one policy, about 2 if it is noise.
 
     Each part's policy is learned from the patients on whom the others are scored. Whatever in a policy is
     noise therefore enters the estimate twice, and the patients' scores show it once. `departures` are the
-    parts' policies less usual care, at the same decisions; their jackknife variance is the noise.
+    parts' policies less usual care, at the same decisions. Their variance counts half as many times as there
+    are parts, which matches the inflation of a choice that is made by the sign of pure noise.
     """
     total = np.mean(departures**2)
-    noise = len(departures) * departures.var(axis=0).mean()
-    return 1 + min(1.0, float(noise / total)) if total > 1e-12 else 1.0
+    noise = len(departures) / 2 * departures.var(axis=0).mean()
+    return 1 + float(noise / total) if total > 1e-12 else 1.0
