@@ -147,7 +147,7 @@ class Model:
         records = records.take(np.arange(0, len(records), max(-(-len(records) // MOST_SEARCHED), 1)))
         cases, read = self.cases(records)
         rows = np.arange(0, len(cases.decisions), max(-(-len(cases.decisions) // MOST_SEARCHED), 1))
-        places = self.predictor.likeness.place(read(rows))
+        places = self.predictor.place(read(rows))
         return Precedents(cases.decisions.take(rows), places, records.ids, records.clock)
 
     def cases(self, records: Records) -> tuple[Cases, Reader]:

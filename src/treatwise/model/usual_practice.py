@@ -56,7 +56,7 @@ def usual_practice(
         if precedents is not None:
             own = inputs.take(np.array([row]))
             reasons = find_reasons(predictor, own, probabilities[row], cluster, records.clock)
-            similar = precedents.nearest(predictor.likeness.place(own)[0], patient, time[row])
+            similar = precedents.nearest(predictor.place(own)[0], patient, time[row])
         likeliest = np.argsort(-marginal[row, : sets.shape[1]], kind="stable")
         likely = tuple(labels[likeliest[sets[row, likeliest]]])
         yield (

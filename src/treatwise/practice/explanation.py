@@ -11,7 +11,7 @@ from treatwise.practice.inputs import Inputs, Steps, columns_by_fact
 
 _QUARTERS = 4
 _SAMPLE = 4000
-MOST_FACTS = 48
+MOST_FACTS = 160
 """Facts tried for one patient: those furthest from typical, so that a long history takes no longer."""
 
 

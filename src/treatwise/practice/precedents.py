@@ -26,7 +26,7 @@ class SimilarPatient:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Precedents:
-    """Past decisions, each with its place in a `Likeness`."""
+    """Past decisions, each with its place from `Predictor.place`."""
 
     decisions: Decisions
     places: Annotated[Array, "decision feature"]

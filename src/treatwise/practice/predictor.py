@@ -9,6 +9,7 @@ from pydantic import Field
 from treatwise.arrays import Array
 from treatwise.practice.blend import Blend
 from treatwise.practice.conformal import Conformal
+from treatwise.practice.decoder import sigmoid
 from treatwise.practice.hierarchy import Hierarchy
 from treatwise.practice.inputs import Input, Inputs
 from treatwise.practice.likeness import Likeness
@@ -43,6 +44,16 @@ class Predictor:
             return probabilities
         inside = self.hierarchy.cluster_of == cluster
         return np.asarray(np.minimum(probabilities / probabilities[:, [cluster]], 1) * inside)
+
+    def place(self, inputs: Inputs) -> Annotated[Array, "row axis"]:
+        """Rows are near when their inputs are alike and, for the default, so is what they point to."""
+        place = self.likeness.place(inputs)
+        if self.model.kind != "blend":
+            return place
+        # The network alone is close enough for this, and much quicker than the trees over a whole cohort.
+        decoder = self.model.weighting.decoder
+        outlook = decoder.marginal(sigmoid(self.model.network.logits(inputs.values)))
+        return np.concatenate([place, outlook / 2], axis=1, dtype=np.float32)
 
     def sets(self, probabilities: Annotated[Array, "row label"]) -> Annotated[Array, "row cluster"]:
         return self.conformal.sets(probabilities[:, self.hierarchy.is_cluster])
