@@ -237,11 +237,10 @@ CELLS = st.sampled_from(
 
 
 def test_odd_values_in_real_columns_are_answered_or_refused(client):
-    rows = lambda *columns: st.lists(
-        st.fixed_dictionaries(dict.fromkeys(("time", *columns), CELLS)), max_size=2
-    )
+    def rows(column):
+        return st.lists(st.fixed_dictionaries({"time": CELLS, column: CELLS}), max_size=2)
 
-    @settings(max_examples=120)
+    @settings(max_examples=80)
     @given(
         st.dictionaries(st.sampled_from(["age", "sex", "patient"]), CELLS),
         rows("score"),

@@ -68,7 +68,15 @@ def test_drift_is_against_training_and_chance_is_not_drift(client):
     client.send_json("batches", patients=[{"patient": f"N{number:05}"} for number in range(1, 61)])
     assert not any(each["shifted"] for each in client.get("/api/monitoring").json()["drift"])
     client.send_json(
-        "batches", patients=[{"patient": f"old {n}", "features": {"age": 88, "sex": "X"}} for n in range(60)]
+        "batches",
+        patients=[
+            {
+                "patient": f"old {n}",
+                "features": {"age": 88, "sex": "X"},
+                "rows": {"outcome": [{"time": 0, "score": 2}]},
+            }
+            for n in range(60)
+        ],
     )
     drift = {
         each["feature"]: each for each in client.get("/api/monitoring").json()["drift"] if each["shifted"]
@@ -78,6 +86,8 @@ def test_drift_is_against_training_and_chance_is_not_drift(client):
         "unfamiliar values",
         "not recorded",
     ]
+    assert drift["score at intake"]["now"] < drift["score at intake"]["training"]
+    assert client.get("/api/monitoring").json()["unfamiliar"]["count"] >= 60
 
 
 def test_samples_of_the_training_population_seldom_look_shifted():
@@ -153,3 +163,21 @@ def test_a_new_export_is_read_and_its_scores_test_the_forecast(own, tmp_path):
         visits.write_text(visits.read_text() + f"N00002,{shown['time'] + 14},33{empty}\n")
         wait_for(lambda: client.advice("N00002")["recommendation"]["plan"]["belief"]["score"] == 33)
         assert client.get("/api/monitoring").json()["forecasts"][0]["covered"]["total"] == 1
+
+
+def test_an_export_that_has_gone_is_not_taken_for_an_empty_history(own, tmp_path):
+    with running(own, tmp_path) as client:
+        before = client.advice("N00001")["recommendation"]
+        (own.study.parent / "visits.csv").unlink()
+        wait_for(lambda: client.get("/health").json()["status"] == "stale")
+        assert client.advice("N00001")["recommendation"] == before
+    with running(own, tmp_path) as client:
+        assert "There is no table for" in client.get("/patient?id=N00001").text
+
+
+def test_entries_outlive_a_feature_that_the_study_drops(own, client):
+    client.send_json("patients", patient="new", features={"age": 50, "region": "rural"})
+    own.study.write_text(own.study.read_text().replace('"region", ', ""))
+    study = treatwise.load_study(own.study)
+    records = with_service(study, treatwise.read_records(study), client.database)
+    assert records.features["age"].values[records.find("new")] == 50 and "region" not in records.features

@@ -81,11 +81,8 @@ async def _running(app: FastAPI) -> AsyncIterator[None]:
 
 def _swapping(store: Store, old: Served, new: Served) -> None:
     """Scores that came with the new records test the old model, which cannot have learned from them."""
-    if new.study.name != old.study.name:
-        raise TreatwiseError("The study's name has changed, so its database may be another's.")
     if new.model.schema == old.model.schema and (advised := store.first_shown()):
-        entries = [entry for entry in store.entries() if entry.patient in advised]
-        records = with_entries(new.study, of_patients(new.records, advised), entries)
+        records = with_entries(new.study, of_patients(new.records, advised), store.entries(advised))
         store.keep(forecasts=forecast_rows(old.model, records, advised))
 
 

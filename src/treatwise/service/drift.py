@@ -6,10 +6,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from treatwise.model.model import Model
+from treatwise.planning.rows import numbers
 from treatwise.practice.vocabulary import Trait
+from treatwise.records.records import Records
 from treatwise.study.names import category_key
 
 FEWEST_TO_JUDGE = 30
+_INTAKE = "score at intake"
 _LARGE = 0.25
 """A standardised difference that matters, if it is also beyond chance."""
 _STANDARD_ERRORS = 3.5
@@ -27,6 +33,36 @@ class Drift:
     now: float
     difference: float
     shifted: bool
+
+
+def features_of(records: Records, place: int) -> dict[str, float | str | None]:
+    features: dict[str, float | str | None] = {}
+    for name, column in records.features.items():
+        value = column.values[place].item()
+        if column.categories is None:
+            features[name] = None if math.isnan(value) else value
+        else:
+            features[name] = column.categories[value] if value >= 0 else None
+    return features
+
+
+def watched_inputs(model: Model, records: Records) -> list[dict[str, float | str | None]]:
+    """Each patient's features and first score, as they are kept beside a recommendation."""
+    inputs = [features_of(records, place) for place in range(len(records))]
+    if model.planner:
+        scores = numbers(records, "outcome", "score")
+        for place, first in zip(*np.unique(scores.patient, return_index=True), strict=True):
+            inputs[place][_INTAKE] = float(scores.value[first])
+    return inputs
+
+
+def watched_traits(model: Model) -> tuple[Trait, ...]:
+    """What the training patients were like in those inputs."""
+    if model.planner is None:
+        return model.traits
+    dynamics = model.planner.dynamics
+    spread = math.sqrt(dynamics.noise.intake + dynamics.noise.error)
+    return (*model.traits, Trait(_INTAKE, mean=dynamics.intake, sd=spread))
 
 
 def find_drift(traits: Sequence[Trait], patients: Sequence[Mapping[str, Any]]) -> tuple[Drift, ...]:
@@ -50,10 +86,10 @@ def _comparisons(trait: Trait, values: Sequence[Any]) -> Iterator[Drift]:
         shifted = count >= FEWEST_TO_JUDGE and abs(change) >= max(_LARGE, _STANDARD_ERRORS / count**0.5)
         return Drift(trait.name, measure, not sd, training, now, change, shifted)
 
-    numbers = [value for value in values if isinstance(value, int | float)]
+    amounts = [value for value in values if isinstance(value, int | float)]
     names = Counter(category_key(value) for value in values if isinstance(value, str))
-    if numbers and trait.mean is not None and trait.sd:
-        yield compared("mean", trait.mean, sum(numbers) / len(numbers), len(numbers), trait.sd)
+    if amounts and trait.mean is not None and trait.sd:
+        yield compared("mean", trait.mean, sum(amounts) / len(amounts), len(amounts), trait.sd)
     if (count := names.total()) and trait.categories is not None:
         shares = dict(zip(trait.categories, trait.shares, strict=True))
         for category, share in shares.items():

@@ -10,16 +10,19 @@ import numpy as np
 from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
 from treatwise.findings import Finding
-from treatwise.model.fitting import records_digest
 from treatwise.model.model import Model
+from treatwise.records.assembly import named_columns
 from treatwise.records.clock import Clock
+from treatwise.records.facts import columns_of
 from treatwise.records.merge import merge
 from treatwise.records.posted import posted_rows
 from treatwise.records.records import Code, Events, Records
 from treatwise.records.schema import Schema
+from treatwise.records.sources import completed
 from treatwise.service.messages import LARGEST_NUMBER
 from treatwise.service.store import Entry, Row, Rows, Store
 from treatwise.study import Study
+from treatwise.study.names import column_key
 
 NEW_PATIENT = "patient"
 """The slot of the entry that makes a patient known."""
@@ -91,7 +94,7 @@ def of_patients(records: Records, patients: Collection[str]) -> Records:
     some = _each_table(
         some, lambda events: replace(events, code=np.searchsorted(held, events.code).astype(np.int32))
     )
-    return replace(some, codes=tuple(some.codes[code] for code in held), set_aside=(), findings=())
+    return replace(some, codes=tuple(some.codes[code] for code in held), set_aside=())
 
 
 def without(records: Records, dropped: Callable[[Code], bool], time: float | None = None) -> Records:
@@ -114,8 +117,9 @@ def with_entries(study: Study, records: Records, entries: Sequence[Entry]) -> Re
     """
     entered = {entry.patient for entry in entries if entry.slot == NEW_PATIENT}
     known = are_among(records.ids, [entry.patient for entry in entries]) >= 0
+    columns = _columns_read(study) if entries else {}
     usable = [
-        (entry.patient, entry.rows or {})
+        (entry.patient, _still_read(entry.rows or {}, columns))
         for entry, is_known in zip(entries, known, strict=True)
         if is_known or entry.patient in entered
     ]
@@ -125,12 +129,32 @@ def with_entries(study: Study, records: Records, entries: Sequence[Entry]) -> Re
     return merge(records, read_rows(study, records.schema, usable)) if usable else records
 
 
+def _columns_read(study: Study) -> dict[str, set[str]]:
+    sections = {name: completed(study, section) for name, section in study.sections.items()}
+    return {
+        name: set(map(column_key, ("time", *named_columns(section), *columns_of(section))))
+        for name, section in sections.items()
+        if name != "plan" or columns_of(section)
+    }
+
+
+def _still_read(rows: Rows, columns: dict[str, set[str]]) -> Rows:
+    """An entry may be older than the study's choice of sections and columns."""
+    return {
+        name: [{key: cell for key, cell in row.items() if column_key(key) in columns[name]} for row in each]
+        for name, each in rows.items()
+        if name in columns
+    }
+
+
 def with_service(study: Study, records: Records, database: str, updating: Model | None = None) -> Records:
     """`records` with the patients, scores and decisions in a service's database, to fit or update on.
 
     Without dates an update cannot tell old scores from new. So if the model that it is `updating` was fitted on
     these very records, only the patients with entries are kept.
     """
+    from treatwise.model.fitting import records_digest
+
     with closing(Store(database, study.name, create=False)) as store:
         entries = store.entries()
     if updating and not records.clock.dated and records_digest(records) == updating.card.provenance.data:

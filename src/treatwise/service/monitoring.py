@@ -13,7 +13,7 @@ import sqlalchemy as sql
 
 from treatwise.model.model import Model
 from treatwise.records.records import Records
-from treatwise.service.drift import Drift, find_drift
+from treatwise.service.drift import Drift, find_drift, watched_traits
 from treatwise.service.messages import REASONS
 from treatwise.service.store import Row, Store, stamp
 from treatwise.service.tables import FORECASTS, RESPONSES, SHOWN
@@ -65,7 +65,10 @@ class ForecastError:
 
 @dataclass(frozen=True)
 class Monitoring:
-    """The last `days`. What-ifs are left out. `overrides` counts them by reason, and `changes` by treatment."""
+    """The last `days`. What-ifs are left out. `overrides` counts them by reason, and `changes` by treatment.
+
+    `unfamiliar` is the share of the `patients` whose record held something that the model has too seldom seen.
+    """
 
     days: int
     overall: Agreement
@@ -74,20 +77,8 @@ class Monitoring:
     changes: dict[str, int]
     patients: int
     drift: tuple[Drift, ...]
+    unfamiliar: Share | None
     forecasts: tuple[ForecastError, ...]
-
-
-def inputs_of(model: Model, records: Records, place: int) -> dict[str, float | str | None]:
-    """A patient's features, as they are kept beside a recommendation."""
-    inputs: dict[str, float | str | None] = {}
-    for trait in model.traits:
-        column = records.features[trait.name]
-        value = column.values[place].item()
-        if column.categories is None:
-            inputs[trait.name] = None if math.isnan(value) else value
-        else:
-            inputs[trait.name] = column.categories[value] if value >= 0 else None
-    return inputs
 
 
 def forecast_rows(model: Model, records: Records, after: Mapping[str, float]) -> list[Row]:
@@ -106,7 +97,9 @@ def forecast_rows(model: Model, records: Records, after: Mapping[str, float]) ->
 
 def monitor(model: Model, store: Store, days: int) -> Monitoring:
     since = stamp(datetime.now(UTC) - timedelta(days))
-    wanted = [SHOWN.c[name] for name in ("patient", "time", "model", "planned", "usual", "inputs")]
+    wanted = [
+        SHOWN.c[name] for name in ("patient", "time", "model", "planned", "usual", "inputs", "unfamiliar")
+    ]
     recent = sql.select(*wanted).where(SHOWN.c.made >= since, SHOWN.c.history != "what-if")
     shown = store.select(recent.order_by(SHOWN.c.made))
     responded = recent.join(RESPONSES).add_columns(
@@ -121,15 +114,16 @@ def monitor(model: Model, store: Store, days: int) -> Monitoring:
     decisions = list((by_decision(shown) | standing).values())
     overridden = [row for row in standing.values() if row.outcome == "overridden"]
     reasons = Counter(REASONS.get(row.reason, row.reason or "No reason given") for row in overridden)
-    inputs = [json.loads(each) for each in {row.patient: row.inputs for row in shown}.values()]
+    patients = {row.patient: row for row in shown}.values()
     return Monitoring(
         days,
         _agreement(None, decisions),
         tuple(_agreement(version, rows) for version, rows in _by_model(decisions).items()),
         dict(reasons.most_common()),
         dict(Counter(_change(row) for row in overridden if row.chosen not in (None, "[]")).most_common()),
-        len(inputs),
-        find_drift(model.traits, inputs),
+        len(patients),
+        find_drift(watched_traits(model), [json.loads(row.inputs) for row in patients]),
+        Share.of([row.unfamiliar for row in patients]),
         _errors(store.select(FORECASTS.select().where(FORECASTS.c.made >= since).order_by(FORECASTS.c.made))),
     )
 

@@ -1,6 +1,7 @@
 """A model and a study's records, ready to answer; and replacing them when their files change."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -13,7 +14,8 @@ import numpy as np
 from treatwise.errors import TreatwiseError
 from treatwise.model.model import Model, load_model, timestamp
 from treatwise.practice.precedents import Precedents
-from treatwise.records.formats.files import SQLITE, files_in, kind_of
+from treatwise.records.formats.fhir import JSON
+from treatwise.records.formats.files import TABLES, files_in, kind_of
 from treatwise.records.records import Records
 from treatwise.records.sources import is_database
 from treatwise.service.access.logs import describe_failure
@@ -24,6 +26,8 @@ from treatwise.study.plan import Plan
 
 SECONDS_BETWEEN_LOOKS = 1.0
 SECONDS_BETWEEN_DATABASE_READS = 600
+_SECONDS_TO_RETRY = 300
+_DATA = (*TABLES, *JSON, ".toml", ".zip")
 
 _log = logging.getLogger("treatwise.service")
 
@@ -53,7 +57,9 @@ class Served:
             read_rows(study, model.schema, [("new", {})]),
         ):
             model.recommend(some, explain=served.precedents)
-        _log.info("Model %s is ready, with %s patients.", model.version, f"{len(records):,}")
+        for finding in records.findings:
+            _log.warning("%s: %s", finding.severity.capitalize(), finding.message)
+        _log.info("Loaded model %s, and %s patients.", model.version, f"{len(records):,}")
         return served
 
     @property
@@ -74,46 +80,76 @@ class Served:
 
 
 class Watcher:
-    """Keeps `served` current. If a new model or study cannot be loaded, the old stays and is `stale`."""
+    """Keeps `served` current. If a new model or study cannot be used, the old stays and is `stale`."""
 
     def __init__(self, model: Path, study: Path) -> None:
         self._model, self._study = model, study
-        self._loaded = self._seen = self._state(load_study(study))
+        self._tried = self._seen = self._state(load_study(study))
+        self._retry_at = math.inf
         self.served = self._load()
-        self.stale = False
+
+    @property
+    def stale(self) -> bool:
+        return self._retry_at < math.inf
 
     def watch(self, stop: threading.Event, swapping: Callable[[Served, Served], None]) -> None:
-        while not stop.wait(SECONDS_BETWEEN_LOOKS):
-            self.look(swapping)
-
-    def look(self, swapping: Callable[[Served, Served], None]) -> None:
         """Reload once the files have changed and then kept still, so that none is read half written."""
-        try:
+        looking = 0.0
+        # A folder of many files is looked at less often, to leave the processor to callers.
+        while not stop.wait(max(SECONDS_BETWEEN_LOOKS, 20 * looking)):
+            began = time.thread_time()
             earlier, self._seen = self._seen, self._state(self.served.study)
-            if self._seen != earlier or self._seen == self._loaded:
-                return
-            self._loaded, new = self._seen, self._load()
+            looking = time.thread_time() - began
+            if self._seen == earlier and (self._seen != self._tried or time.monotonic() > self._retry_at):
+                self._tried = self._seen
+                self._swap(swapping)
+
+    def _swap(self, swapping: Callable[[Served, Served], None]) -> None:
+        try:
+            new = self._load()
+            if reason := _objection(self.served, new):
+                raise _Unfit(reason)
             swapping(self.served, new)
-            self.served, self.stale = new, False
         except Exception as error:
-            self.stale = True
-            _log.error(
-                "The new files are not in use; `treatwise recommend` on them says why. %s",
-                describe_failure(error),
+            why = (
+                error
+                if isinstance(error, _Unfit)
+                else f"Run `treatwise recommend` on them to see why ({describe_failure(error)})."
             )
+            _log.error("The changed files are not in use. %s", why)
+            self._retry_at = time.monotonic() + _SECONDS_TO_RETRY
+        else:
+            self.served, self._retry_at = new, math.inf
+            _log.info("The changed files are in use.")
 
     def _load(self) -> Served:
         return Served.of(load_model(self._model), load_study(self._study))
 
     def _state(self, study: Study) -> tuple[object, ...]:
         sources = {study.completed(section).source or "" for section in study.sections.values()} - {""}
-        places = [
-            self._study,
-            *(study.folder / source for source in sorted(sources) if not is_database(source)),
-        ]
-        files = [Path(str(file)) for place in places for file in files_in(place)]
-        # The service's own database may lie among the sources, and changes with every request.
-        files = [file for file in files if not kind_of(file).startswith(SQLITE)]
-        states = [(file, file.stat().st_mtime_ns) for file in (self._model, *files) if file.exists()]
         period = any(map(is_database, sources)) and time.time() // SECONDS_BETWEEN_DATABASE_READS
+        places = [self._study, *(study.folder / each for each in sorted(sources) if not is_database(each))]
+        try:
+            # Only kinds of data count: the service's own database or log may lie among the sources.
+            files = [
+                Path(str(file)) for place in places for file in files_in(place) if kind_of(file) in _DATA
+            ]
+            states = [(file, file.stat().st_mtime_ns) for file in (self._model, *files) if file.exists()]
+        except OSError:
+            states = []
         return (*states, period, date.today())
+
+
+class _Unfit(Exception):
+    """Files that can be read, and must not be served. Its message holds no patient's value."""
+
+
+def _objection(old: Served, new: Served) -> str:
+    if new.study.name != old.study.name:
+        return "The study's name has changed, so the database may be another study's."
+    lost = [
+        each
+        for each in new.records.findings
+        if each.code == "absent-source" and each not in old.records.findings
+    ]
+    return "A source has gone, and patients would seem to have no such records." * bool(lost)

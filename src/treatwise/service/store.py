@@ -18,6 +18,7 @@ from treatwise.service.tables import ENTRIES, FORECASTS, RESPONSES, SHOWN, TOKEN
 Row = Mapping[str, Any]
 Rows = Mapping[str, Sequence[Row]]
 """A patient's rows by section, as `records.posted` takes them."""
+_MOST_IN_A_QUERY = 1000
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,10 @@ class Store:
     def entries(self, patients: Collection[str] | None = None) -> list[Entry]:
         """The entries that stand, of these patients or of all."""
         query = ENTRIES.select().order_by(ENTRIES.c.number)
-        rows = self.select(query if patients is None else query.where(ENTRIES.c.patient.in_(patients)))
+        if patients is not None and len(patients) <= _MOST_IN_A_QUERY:
+            query = query.where(ENTRIES.c.patient.in_(patients))
+        wanted = None if patients is None else set(patients)
+        rows = (row for row in self.select(query) if wanted is None or row.patient in wanted)
         latest = {(row.patient, row.slot): row for row in rows}.values()
         return [
             Entry(row.patient, row.slot, json.loads(row.rows), row.caller, row.made)

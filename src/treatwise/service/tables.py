@@ -40,6 +40,7 @@ SHOWN = _table(
     sql.Column("id", sql.Text, primary_key=True),
     *_text("made", "caller", "channel", "history", "patient", "model", "usual", "inputs", "recommendation"),
     *_numbers("time"),
+    sql.Column("unfamiliar", sql.Boolean, nullable=False),
     *_text("planned", "verdict", "clinician", nullable=True),
     sql.Index("treatwise_shown_patient", "patient"),
     sql.Index("treatwise_shown_made", "made"),

@@ -29,7 +29,8 @@ def choice_of(served: Served, decision: Decision, planned: str | None, usual: st
         chosen = [_among(decision.action, known)] if decision.action else []
     else:
         hierarchy, advised = served.model.predictor.hierarchy, usual
-        places = [hierarchy.labels.index(_among(label, hierarchy.labels)) for label in decision.therapies]
+        known = hierarchy.labels
+        places = [known.index(_among(label, known)) for label in decision.therapies]
         chosen = [
             hierarchy.labels[place] for place in sorted({*places, *hierarchy.cluster_of[places].tolist()})
         ]
@@ -41,6 +42,7 @@ def choice_of(served: Served, decision: Decision, planned: str | None, usual: st
         return chosen
     if not advised:
         raise TreatwiseError("Nothing was advised, so nothing can be accepted.", "Record an override.")
+    advised = _among(advised, known)
     if chosen and advised not in chosen:
         raise TreatwiseError(f"Accepting means giving '{advised}'.", "Record anything else as an override.")
     return chosen or [advised]

@@ -15,6 +15,7 @@ from treatwise.records.clock import Clock
 from treatwise.records.merge import merge
 from treatwise.records.records import Records
 from treatwise.service import histories
+from treatwise.service.drift import watched_inputs
 from treatwise.service.histories import NEW_PATIENT, of_patients, read_time, read_whole, with_entries
 from treatwise.service.messages import (
     Answer,
@@ -27,7 +28,7 @@ from treatwise.service.messages import (
     WhatIf,
     Withdrawal,
 )
-from treatwise.service.monitoring import forecast_rows, inputs_of
+from treatwise.service.monitoring import forecast_rows
 from treatwise.service.refusals import Refusal
 from treatwise.service.served import Served
 from treatwise.service.store import Entry, Row, Rows, Store, key_of, stamp
@@ -81,6 +82,7 @@ class Visit:
     ) -> list[Answer]:
         """Store what is about to be shown. Advice that cannot be stored is not given."""
         model, made = self.served.model, stamp()
+        inputs = watched_inputs(model, records)
         answers = [
             Answer.model_construct(
                 id=str(uuid.uuid4()), model=model.version, recommendation=each, findings=records.findings
@@ -100,7 +102,8 @@ class Visit:
                     "planned": each.plan and each.plan.action,
                     "usual": usual_choice(each),
                     "verdict": self.served.evidence,
-                    "inputs": json.dumps(inputs_of(model, records, place)),
+                    "inputs": json.dumps(inputs[place]),
+                    "unfamiliar": bool(each.unfamiliar),
                     "recommendation": each.as_json(),
                 }
                 for place, (answer, each) in enumerate(zip(answers, recommendations, strict=True))

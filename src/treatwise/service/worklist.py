@@ -61,7 +61,8 @@ def has_news(model: Model, records: Records) -> Annotated[Array, "patient"]:
     assert model.practice is not None
     therapy = records.have_role("therapy")
     latest = _latest(records, ~therapy)
-    recent = records.clock.now() - latest <= model.practice.pace.longest_wait if records.clock.dated else True
+    age = records.clock.now() - latest
+    recent = (age > -1) & (age <= model.practice.pace.longest_wait) if records.clock.dated else True
     return np.asarray(~np.isnan(latest) & ~(_latest(records, therapy) >= latest) & recent)
 
 

@@ -72,7 +72,8 @@ def test_discovery_asks_for_what_the_study_reads(ehr):
     assert ehr.services["order-select"]["prefetch"] == {
         "patient": "Patient/{{context.patientId}}",
         "observation": "Observation?patient={{context.patientId}}&code=" + SCORE,
-        "medicationrequest": "MedicationRequest?patient={{context.patientId}}&_include=MedicationRequest:medication",
+        "medicationrequest": "MedicationRequest?patient={{context.patientId}}&_include=MedicationRequest:medication"
+        "&_include:iterate=Medication:ingredient",
     }
 
 
@@ -185,7 +186,12 @@ def test_a_history_that_is_absent_or_cut_off_gets_412(ehr, departing):
     whole, shown = ehr.prefetch(departing), len(ehr.client.rows(SHOWN))
     scores, orders = whole["observation"], whole["medicationrequest"]
     problem = {"resourceType": "OperationOutcome", "issue": [{"severity": "error", "code": "timeout"}]}
-    referring = {**orders["entry"][0]["resource"], "medicationReference": {"reference": "Medication/absent"}}
+    referring = {**orders["entry"][0]["resource"], "medicationReference": {"reference": "Medication/1"}}
+    mixture = {
+        "resourceType": "Medication",
+        "id": "1",
+        "ingredient": [{"itemReference": {"reference": "Medication/2"}}],
+    }
     faults = [
         {"observation": {**scores, "link": [{"relation": "next", "url": f"{ehr.client.origin}/more"}]}},
         {"observation": {**scores, "entry": scores["entry"][1:]}},
@@ -197,6 +203,7 @@ def test_a_history_that_is_absent_or_cut_off_gets_412(ehr, departing):
             )
         },
         {"medicationrequest": bundle([referring])},
+        {"medicationrequest": bundle([referring, mixture])},
         {"patient": None},
         {"patient": {**whole["patient"], "id": "other"}},
     ]

@@ -149,6 +149,6 @@ def test_a_new_patients_markup_stays_text_and_a_slip_loses_nothing(tab, client):
     press(tab, "Record the override")
     expect(tab.locator("#decision")).to_contain_text(MARKUP)
     assert not tab.locator("img").count()
-    tab.get_by_text("Entered here").click()
+    tab.locator("#entries summary").click()
     tab.get_by_role("row", name="The patient, with all").get_by_role("button").click()
     expect(tab.locator("main")).to_contain_text("60 in all")

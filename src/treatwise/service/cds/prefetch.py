@@ -59,7 +59,7 @@ def templates(study: Study, settings: Cds) -> dict[str, str]:
 def _narrowing(kind: str, readers: Sequence[Source]) -> str:
     """Only a score is searched for by its code: `code` would miss the components that other sections read."""
     if kind.startswith("Medication"):
-        return f"&_include={kind}:medication"
+        return f"&_include={kind}:medication&_include:iterate=Medication:ingredient"
     if kind == "Condition":
         return "&_include=Condition:encounter"
     if kind == "Observation" and all(
@@ -123,12 +123,13 @@ async def gather(
         if fault := _fault(pages, query):
             pages = await _fetch(server, key, query.replace(PATIENT_ID, patient), fault, deadline)
         found += [resource for page in pages for resource in _resources(page)]
-    for reference in _unresolved(found):
-        if not _FHIR_ID.fullmatch(reference.removeprefix("Medication/")):
-            raise _lacking("medication", "a reference to one cannot be followed")
-        found += await _fetch(
-            server, "medication", reference, "one that is referred to was not sent", deadline
-        )
+    for _ in ("medications", "their ingredients"):
+        for reference in _unresolved(found):
+            if not _FHIR_ID.fullmatch(reference.removeprefix("Medication/")):
+                raise _lacking("medication", "a reference to one cannot be followed")
+            found += await _fetch(
+                server, "medication", reference, "one that is referred to was not sent", deadline
+            )
     if queries and _names(found, "Patient") != {f"Patient/{patient}"}:
         raise _lacking("patient", "the resource is absent, or is another patient's")
     return list(
@@ -197,5 +198,9 @@ def _names(resources: Sequence[Resource], kind: str) -> set[str]:
 
 def _unresolved(resources: Sequence[Resource]) -> list[str]:
     references = {text(each, "medicationReference.reference") for each in resources}
+    parts = (
+        text(part, "itemReference.reference") for each in resources for part in every(each, "ingredient")
+    )
+    references |= {each for each in parts if local_name(each).startswith("Medication/")}
     elsewhere = {local_name(each) for each in references if each and not each.startswith("#")}
     return sorted(elsewhere - _names(resources, "Medication"))

@@ -129,7 +129,7 @@ def _history(visit: Visit, study: Study, patient: str, resources: Sequence[Resou
     }
     if others:
         kept = histories.without(
-            histories.of_patients(visit.served.records, [patient]), lambda code: code.source not in others
+            histories.of_patients(visit.served.records, [patient]), lambda code: code.source in live
         )
         if not len(kept):
             return kept

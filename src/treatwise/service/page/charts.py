@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from treatwise.planning.advice import Advice, Option
-from treatwise.planning.rows import numbers
 from treatwise.planning.schedule import lay_out
 from treatwise.records.records import Records
 from treatwise.study.plan import Outcome, Plan
@@ -51,11 +50,10 @@ class Course:
 
     @classmethod
     def of(cls, outcome: Outcome, plan: Plan, records: Records, advice: Advice) -> "Course":
-        scores, intake = numbers(records, "outcome", "score"), lay_out(plan, records).schedule.intake[0]
-        visits = ((scores.time - intake) / plan.every).tolist()
-        x, y = Scale(0, max([plan.visits - 1, *visits])), Scale(*outcome.range[::-1])
+        layout, x, y = lay_out(plan, records), Scale(0, plan.visits - 1), Scale(*outcome.range[::-1])
         well = None if outcome.well is None else sorted((y(outcome.well), 0 if outcome.sign > 0 else 100))
-        drawn = [(x(visit), y(score)) for visit, score in zip(visits, scores.value.tolist(), strict=True)]
+        scores = zip(layout.score_visit.tolist(), layout.scores.value.tolist(), strict=True)
+        drawn = [(x(visit), y(score)) for visit, score in scores]
         return cls(x, y, drawn, advice, (well[0], well[1]) if well else None)
 
     @property

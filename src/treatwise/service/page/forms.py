@@ -11,7 +11,7 @@ from starlette.datastructures import ImmutableMultiDict
 from treatwise.errors import TreatwiseError
 from treatwise.records.facts import columns_of
 from treatwise.records.records import Records
-from treatwise.service.monitoring import inputs_of
+from treatwise.service.drift import features_of
 from treatwise.service.served import Served
 
 _CELL = "cell:"
@@ -58,9 +58,9 @@ def feature_fields(served: Served) -> list[Field]:
     return [Field(trait.name, trait.categories) for trait in served.model.traits]
 
 
-def typed_features(served: Served, records: Records, place: int = 0) -> dict[str, str]:
+def typed_features(records: Records, place: int = 0) -> dict[str, str]:
     """A patient's features, as they would be typed."""
-    inputs = inputs_of(served.model, records, place)
+    inputs = features_of(records, place)
     return {
         name: f"{value:.10g}" if isinstance(value, float) else value or "" for name, value in inputs.items()
     }

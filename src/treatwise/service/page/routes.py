@@ -59,9 +59,7 @@ def patient_list(
         return redirect("/patient", id=rows[0].patient)
     records = visit.known([row.patient for row in rows])
     visit.seen.extend(records.ids)
-    features = {
-        patient: typed_features(visit.served, records, place) for place, patient in enumerate(records.ids)
-    }
+    features = {patient: typed_features(records, place) for place, patient in enumerate(records.ids)}
     counts = {"count": count, "flagged": flagged, "page": page, "pages": -(-count // PATIENTS_A_PAGE)}
     return _page(
         request, visit, "list.html", 200, rows=rows, features=features, find=find, flags=_FLAGS, **counts
@@ -87,7 +85,7 @@ def _submit(request: Request, visit: Visit, form: Form, act: Callable[[], Respon
 @pages.post("/what-if")
 def what_if(request: Request, visit: ThisVisit, form: Typed) -> Response:
     def act() -> Response:
-        recorded = typed_features(visit.served, visit.history(form.get("patient", "")))
+        recorded = typed_features(visit.history(form.get("patient", "")))
         changed = {name: cell for name, cell in form.cells.items() if cell != recorded.get(name)}
         asked = WhatIf.model_validate(
             {**_fields(form, "patient", "at", "given"), "features": changed, "score": form.number("score")}

@@ -36,7 +36,8 @@ def moments(records: Records) -> tuple[list[Moment], int]:
                 source[code.category or code.column].append(f"{value:g}")
             elif code.kind == "category":
                 source[code.column].append(code.category)
-        scores = ", ".join(facts.pop("outcome", {}).get("score", ()))
+        scores = ", ".join(facts["outcome"]["score"])
+        del facts["outcome"]
         said = {source: _joined(source, each) for source, each in facts.items() if each or source != "plan"}
         found.append(Moment(time, scores, said))
     return found[::-1], max(len(times) - MOST_MOMENTS, 0)
