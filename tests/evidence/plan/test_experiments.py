@@ -1,5 +1,6 @@
 import json
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from treatwise.demo.clinic_files import write_clinic
 from treatwise.errors import TreatwiseError
 from treatwise.evidence.plan.experiments import EXPERIMENTS, simulate_study
 from treatwise.evidence.plan.simulated import PaperColumns
-from treatwise.evidence.plan.trade_off import shortfalls
+from treatwise.evidence.plan.trade_off import best_factors
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +56,8 @@ def test_larger_effects_give_more_change(results):
 
 def test_the_best_trade_off_is_the_knee():
     curve = [PaperColumns(cpuc, change, 0, 0, 0) for cpuc, change in ((180, 3), (190, 6.5), (450, 7))]
-    assert np.argmin(shortfalls(curve)) == 1
+    assert best_factors([0, 0.5, 1], curve) == {0.5}
+    assert best_factors([0, 1], [curve[1], replace(curve[1], cpuc=191)]) == set()
 
 
 def test_missed_doses_cost_and_knowing_of_a_harm_or_a_drift_pays(results):

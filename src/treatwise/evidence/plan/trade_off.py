@@ -6,6 +6,7 @@ other, and not their absolute size. Each is varied in both ways here.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Annotated, Literal
 
 import numpy as np
@@ -64,8 +65,8 @@ def by_effects(lab: Laboratory, form: Form) -> Sweep:
     return _sweep(lab, form, "effects", variants)
 
 
-def shortfalls(results: Sequence[Simulated]) -> Annotated[Array, "result"]:
-    """How far each result is from having both the lowest cost per unit change and the largest final change.
+def best_factors(factors: Sequence[float], results: Sequence[Simulated]) -> set[float]:
+    """Those nearest to having both the lowest cost per unit change and the largest change; none if all tie.
 
     Each counts as a share of its range, so units do not matter; a range under a tenth of the level counts as
     that much, so that noise does not choose.
@@ -73,7 +74,8 @@ def shortfalls(results: Sequence[Simulated]) -> Annotated[Array, "result"]:
     losses = np.array([(each.cpuc, -each.final_change) for each in results])
     ranges = np.maximum(np.ptp(losses, axis=0), np.abs(losses).mean(axis=0) / 10 + 1e-12)
     distance = np.linalg.norm((losses - losses.min(axis=0)) / ranges, axis=1)
-    return np.asarray(distance - distance.min())
+    near = distance <= distance.min() + _TIE
+    return set() if near.all() else set(compress(factors, near))
 
 
 def _varied(lab: Laboratory, values: Annotated[Array, "action ..."]) -> dict[str, Array]:
@@ -98,32 +100,37 @@ def _sweep(lab: Laboratory, form: Form, what: str, variants: Mapping[str, _Varia
 
     plans = [with_paper(lab.objective, objective=form, osf=osf).plan for osf in factors]
     results = dict(zip(variants, run_all(run, variants.values(), portable=True), strict=True))
-    gaps = {name: shortfalls(each) for name, each in results.items()}
-    best = {name: factors[gap.argmin()] if gap.max() > _TIE else None for name, gap in gaps.items()}
+    best = {name: best_factors(factors, each) for name, each in results.items()}
     return Sweep(
         key=f"osf-{what}" + "-scaled" * (form != "cpuc"),
         title=f"The outcome scaling factor under other {what}, with {_FORMS[form]}",
         setting="outcome scaling factor",
         values=factors,
-        series=tuple(Series(f"{what} {name}", results[name], best[name]) for name in results),
+        series=tuple(
+            Series(f"{what} {name}", results[name], min(best[name], default=None)) for name in results
+        ),
         measures=("cpuc", "final_change"),
-        conclusion=_conclusion(what, best, gaps),
+        conclusion=_conclusion(what, best),
         evenly_spaced=True,
     )
 
 
-def _conclusion(what: str, best: Mapping[str, float | None], gaps: Mapping[str, Array]) -> str:
-    if best["actual"] is None:
+def _conclusion(what: str, best: Mapping[str, set[float]]) -> str:
+    if not best["actual"]:
         return (
             f"With the actual {what}, no value of the factor stands out: it changes little, or buys change only "
             "at a higher cost per unit. So there is no best trade-off to move."
         )
-    moved = {name for name, gap in gaps.items() if best[name] is None or gap[gaps["actual"].argmin()] > _TIE}
-    absolute, relative = (bool(moved & set(names)) for names in (_ABSOLUTE, _RELATIVE))
-    verbs = ["no longer stands out" if each else "stays best, or nearly," for each in (absolute, relative)]
+    absolute, relative = (
+        not best["actual"].intersection(*(best[name] for name in names)) for names in (_ABSOLUTE, _RELATIVE)
+    )
+    verbs = ["moves or vanishes" if each else "stays" for each in (absolute, relative)]
+    low, high = min(best["actual"]), max(best["actual"])
+    where = f"at {low:g}" if low == high else f"from {low:g} to {high:g}"
     return (
-        f"With the actual {what}, the best trade-off is at {best['actual']:g}. That value {verbs[0]} when all "
-        f"{what} are halved or doubled, and {verbs[1]} when the gaps between treatments change. The paper's "
-        f"claim, that it follows relative and not absolute {what}, "
-        f"{'holds' if relative and not absolute else 'is not borne out'} here."
+        f"With the actual {what}, the best trade-off lies {where}. It {verbs[0]} when all {what} are halved "
+        f"or doubled, and {verbs[1]} when the gaps between treatments change. The paper's claim, that it "
+        f"follows relative and not absolute {what}, "
+        f"{'holds' if relative and not absolute else 'is not borne out'} here. Of tied values, the lowest "
+        "is marked."
     )
