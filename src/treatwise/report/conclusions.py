@@ -53,7 +53,7 @@ def practice_answer(practice: PracticeEvidence) -> Answer:
         _accuracy(practice, practice.overall),
         _accuracy_by_slice(practice),
         _lead_by_slice(practice, practice.overall),
-        _mixed(practice.overall),
+        _mixed(practice, practice.overall),
     )
     sentences = (" ".join(filter(None, findings)), _scope(practice))
     figures = _figures(practice, practice.overall)
@@ -109,18 +109,12 @@ def _accuracy(practice: PracticeEvidence, overall: Comparison) -> str:
     return f"{text}, against {others[best]:.0%} for {_RIVALS[best]}."
 
 
-def _mixed(overall: Comparison) -> str:
-    """Why a gain in AUPRC may not count as beating a baseline."""
-    ranked = [
-        _RIVALS[model]
-        for model, gains in overall.gains.items()
-        if model in BASELINES and "auprc" in gains and gains["auprc"].low > 0 and not _beats(gains)
-    ]
-    return (
-        f"It ranks better than {listed(ranked)}, but its probabilities are not shown to be more accurate."
-        if ranked
-        else ""
-    )
+def _mixed(practice: PracticeEvidence, overall: Comparison) -> str:
+    """Why the gain in AUPRC that is shown does not count as beating the strongest baseline."""
+    gains = overall.gains.get(practice.rival or "", {})
+    if "auprc" not in gains or gains["auprc"].low <= 0 or _beats(gains):
+        return ""
+    return "Its AUPRC is the highest, but its probabilities are not shown to be more accurate."
 
 
 def _slices(practice: PracticeEvidence) -> dict[str, Comparison]:

@@ -38,11 +38,12 @@ def policy_blocks(plan: PlanEvidence, settings: Plan) -> Iterator[Block]:
         for shares in zip(picture.actions, cell.planned, cell.usual, strict=True)
     ]
     columns = [
-        Column(name) for name in ("Visit", "Severity", "Patients", "Action", "Plan's share", "Usual share")
+        Column(name)
+        for name in ("Visit", "Severity", "Patients, rounded up", "Action", "Plan's share", "Usual share")
     ]
     note = (
-        "Each tile is divided by the share of patients given each action, from the bottom in the legend's "
-        "order. Places with a dash have too few patients to show."
+        "Each tile is divided by the rounded share of patients given each action, from the bottom in the "
+        "legend's order. Places with a dash have too few patients to show."
     )
     height = 1.3 + 1.05 * len(picture.bands) + legend_height(picture.actions)
     draw = partial(_draw, picture, settings)
@@ -80,6 +81,7 @@ def _tile(
 
     visit, band = np.array([(cell.visit, cell.band) for cell in picture.cells]).T
     left, right = visit - 0.47, visit + 0.47
+    shares = shares / np.maximum(shares.sum(axis=1, keepdims=True), 1)
     tops = band[:, None] - _CELL / 2 + _CELL * shares.cumsum(axis=1)
     for top, share, fill in zip(tops.T, shares.T, fills, strict=True):
         bottom = top - _CELL * share

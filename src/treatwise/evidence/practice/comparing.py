@@ -49,7 +49,7 @@ class Contest:
             resampler, chosen = self.resampler.take(known), self.decisions.chosen[known, label]
             return [resampler.areas(each[known, label], chosen) for each in self.probabilities.values()]
 
-        by_label = run_all(of_label, self.ranked_labels)
+        by_label = run_all(of_label, self.ranked_labels, portable=True)
         return {
             model: np.array([each[place] for each in by_label])
             for place, model in enumerate(self.probabilities)
