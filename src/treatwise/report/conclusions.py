@@ -36,8 +36,7 @@ def plan_answer(plan: PlanEvidence) -> Answer:
         sentence(plan.reason),
         *([f"What would settle it? {sentence(plan.needed)}"] if plan.needed else []),
         f"Net benefit values a point of improvement at {money(plan.worth, plan.currency)} and takes off "
-        "costs. These are estimates from records, not from a trial of the plan. They hold only if the "
-        "records capture why each treatment was chosen."
+        "costs. These are estimates from records, not from a trial of the plan."
         + "".join(f" {text}" for text in fragility if plan.verdict != "not shown"),
     )
     question = "Would patients do better under the plan than under usual care?"

@@ -28,6 +28,11 @@ class Layout:
     low: float
     high: float
 
+    @property
+    def interval_width(self) -> int:
+        """About how many digits wide the longest interval is, so that the estimates before them line up."""
+        return 2 * max(len(spelled(end, self.spec)) for end in (self.low, self.high)) + 1
+
     def at(self, value: float) -> str:
         return f"{4 + 92 * (value - self.low) / (self.high - self.low or 1):.1f}%"
 
