@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: .venv/installed
 	$(BIN)/treatwise demo
@@ -26,3 +26,20 @@ $(BIN)/pip:
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@ .venv/installed
+
+bench: .venv/installed-dev .venv-peers/installed .venv-pyhealth/installed
+	@for script in $(filter-out %/side_by_side.py,$(wildcard benchmarks/*.py)); do \
+		printf '\n## %s\n\n' $$script; $(BIN)/python $$script || exit; \
+	done
+
+.venv-peers/installed: benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet --requirement $<
+	touch $@
+
+# PyHealth needs Python 3.12, and a torchvision that matches a CPU build of PyTorch.
+.venv-pyhealth/installed:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.venv-pyhealth --channel conda-forge \
+		python=3.12 pip pytorch-cpu 'torchvision=*=cpu*'
+	.venv-pyhealth/bin/pip install --quiet pyhealth==2.1.0
+	touch $@

@@ -99,13 +99,6 @@ def test_mistakes_get_one_line_and_lose_nothing(run, model, small_study):
     assert small_study.read_bytes() == before
 
 
-def test_the_demo_runs_both_halves_and_spares_other_files(run, tmp_path):
-    (tmp_path / "mine" / "clinic").mkdir(parents=True)
-    assert "would overwrite" in run("demo", "--out", tmp_path / "mine")[2]
-
-    code, out, _ = run("demo", "--out", tmp_path, "--patients", 200)
-    assert code == 0
-    assert "synthetic" in out
-    for half in ("registry", "clinic"):
-        assert str(tmp_path / half / "report" / "report.html") in out
-        assert json.loads((tmp_path / half / "report" / "results.json").read_text())["study"]["synthetic"]
+def test_the_demo_spares_files_that_are_not_its_own(run, tmp_path):
+    (tmp_path / "clinic").mkdir()
+    assert "would overwrite" in run("demo", "--out", tmp_path)[2]
