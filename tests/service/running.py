@@ -1,7 +1,6 @@
 """The service, and stand-ins for the servers that it calls, on loopback."""
 
 import json
-import os
 import subprocess
 import sys
 import threading
@@ -83,7 +82,7 @@ def running(fitted, folder, settings=None, **options):
 
 
 @contextmanager
-def process(fitted, *options, **environment):
+def process(fitted, *options):
     """`treatwise serve` as a user starts it. `client.process` is the process."""
     command = [
         sys.executable,
@@ -96,8 +95,7 @@ def process(fitted, *options, **environment):
         "0",
         *options,
     ]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, text=True, env=os.environ | environment, **pipes) as started:
+    with subprocess.Popen(command, text=True, stdout=subprocess.PIPE) as started:
         try:
             with Client(started.stdout.readline().split()[1]) as client:
                 client.process = started

@@ -1,5 +1,6 @@
 """The ASGI application: its parts put together, and how each kind of caller is refused."""
 
+import gc
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -53,6 +54,8 @@ def create_app(model: Path, study: Path, database: str, settings: ServiceSetting
         redoc_url=None,
         redirect_slashes=False,
         lifespan=_running,
+        # FastAPI's own traces would carry addresses and error messages, which may hold a token or a value.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.service = Service(settings, watcher, store, identities, metrics, client, fhir_study)
     for router in (api, open_api, cds, pages, signing_in):
@@ -69,6 +72,9 @@ def create_app(model: Path, study: Path, database: str, settings: ServiceSetting
 async def _running(app: FastAPI) -> AsyncIterator[None]:
     service: Service = app.state.service
     anyio.to_thread.current_default_thread_limiter().total_tokens = _THREADS
+    await anyio.to_thread.run_sync(service.store.revisions)
+    # Collections would otherwise pause some request to walk every object of the libraries and the model.
+    gc.freeze()
     stop = threading.Event()
     threading.Thread(
         target=service.watcher.watch, args=(stop, partial(_swapping, service.store)), daemon=True
@@ -76,6 +82,7 @@ async def _running(app: FastAPI) -> AsyncIterator[None]:
     async with service.client:
         yield
     stop.set()
+    gc.unfreeze()
     service.store.close()
 
 

@@ -52,14 +52,14 @@ class Served:
             )
         records = model.read(study)
         served = cls(model, study, records, model.precedents(records), Worklist(model, records), timestamp())
-        for some in (
-            records.take(np.arange(len(records))[:1]),
-            read_rows(study, model.schema, [("new", {})]),
-        ):
+        first = [{"time": records.clock.spell(0.0)}]
+        posted = read_rows(
+            study, model.schema, [("new", dict.fromkeys(study.therapies or ["outcome"], first))]
+        )
+        for some in (records.take(np.arange(len(records))[:1]), posted):
             model.recommend(some, explain=served.precedents)
         for finding in records.findings:
             _log.warning("%s: %s", finding.severity.capitalize(), finding.message)
-        _log.info("Loaded model %s, and %s patients.", model.version, f"{len(records):,}")
         return served
 
     @property
@@ -120,7 +120,7 @@ class Watcher:
             self._retry_at = time.monotonic() + _SECONDS_TO_RETRY
         else:
             self.served, self._retry_at = new, math.inf
-            _log.info("The changed files are in use.")
+            _log.info("Now serving model %s, with %s patients.", new.model.version, f"{len(new.records):,}")
 
     def _load(self) -> Served:
         return Served.of(load_model(self._model), load_study(self._study))

@@ -4,6 +4,8 @@ import logging
 import socket
 import ssl
 import sys
+import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
@@ -27,22 +29,28 @@ def serve(
     config: Path | None = None,
     database: str | None = None,
 ) -> None:
-    """Answer until interrupted. The address to open is printed on standard output, and the log on standard error.
+    """Answer until interrupted. The address to open goes to standard output, and the log to standard error.
 
     Port 0 is any free port. The database is by default a SQLite file beside the model.
     """
+    database = database or f"{model}.service.sqlite"
+    server, listener, address = prepare(Path(model), Path(study), database, load_settings(config), host, port)
     log = logging.getLogger("treatwise.service")
     log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
     log.setLevel(logging.INFO)
-    database = database or f"{model}.service.sqlite"
-    server, listener, address = prepare(Path(model), Path(study), database, load_settings(config), host, port)
     log.info(
         "Entries and responses are kept in %s. Press Ctrl-C to stop.",
         shown(database) if "://" in database else database,
     )
-    print(f"Open {address}", flush=True)
+    threading.Thread(target=_announce, args=(server, address), daemon=True).start()
     with listener, suppress(KeyboardInterrupt):
         server.run([listener])
+
+
+def _announce(server: uvicorn.Server, address: str) -> None:
+    while not server.started:
+        time.sleep(0.01)
+    print(f"Open {address}", flush=True)
 
 
 def prepare(

@@ -1,3 +1,4 @@
+import re
 import time
 from datetime import date, timedelta
 from urllib.parse import unquote
@@ -12,6 +13,7 @@ import treatwise
 from tests.service.cds.health_record import (
     ISSUER,
     SCORE,
+    STUDY,
     HealthRecord,
     bundle,
     charts,
@@ -311,3 +313,32 @@ def test_a_study_that_is_not_on_fhir_answers_from_its_own_records(registry, tmp_
         rarest = min(practice, key=lambda each: each["probability"])["label"].rpartition("/")[2]
         assert "Seldom chosen" in ehr.card([{"id": "R0003"}], order("R0003", rarest))["summary"]
         assert ehr.card([{"id": "R0003"}], order("R0003", practice[0]["label"])) is None
+
+
+def test_a_second_study_reads_fhir_for_one_that_is_served_from_tables(on_fhir, ehr, departing, tmp_path):
+    (tmp_path / "patients.csv").write_text("patient,sex,birth_year\n7,male,1970\n")
+    (tmp_path / "visits.csv").write_text("patient,time,value,name\n7,2020-01-01,9,therapy\n")
+    tables = re.sub(r"(source|format|codes) = .*", "", STUDY).replace(
+        "patients.features", 'patients.source = "patients.csv"\npatients.features'
+    )
+    (tmp_path / "study.toml").write_text(re.sub(r"table = .*", 'source = "visits.csv"', tables))
+    with connected(Fitted(on_fhir.model, tmp_path / "study.toml"), tmp_path, study=on_fhir.study) as other:
+        assert other.card(departing)["detail"] == ehr.card(departing)["detail"]
+
+
+def test_the_page_takes_no_decision_on_a_lapsed_visit_until_there_is_a_score(
+    on_fhir, clinic, departing, tmp_path
+):
+    patient, today = departing[0]["id"], str(date.today())
+    late = write_study(tmp_path / "late", charts(clinic.study.parent, days_ago=20))
+    with running(Fitted(on_fhir.model, late), tmp_path, follow_redirects=True) as client:
+        page = client.get("/patient", params={"id": patient}).text
+        assert "was due 20 days ago" in page and "Accept:" not in page
+        page = client.post("/score", data={"patient": patient, "time": today, "score": "12,5"}).text
+        assert "was due" not in page and "Accept:" in page
+        shown = client.advice(patient)
+        assert shown["recommendation"]["plan"]["belief"]["score"] == 12.5
+        assert (
+            client.send_json("decisions", recommendation=shown["id"], outcome="accepted")["slot"]
+            == f"decision {today}"
+        )

@@ -1,7 +1,6 @@
 """The CDS Hooks endpoints."""
 
 import json
-import math
 import uuid
 from collections.abc import Sequence
 from typing import get_args
@@ -11,13 +10,6 @@ from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from treatwise.errors import TreatwiseError
-from treatwise.model.recommendation import Recommendation
-from treatwise.planning.schedule import lay_out
-from treatwise.records.merge import merge
-from treatwise.records.posted import fhir_records
-from treatwise.records.records import Records
-from treatwise.records.rules import as_known_at
-from treatwise.service import histories
 from treatwise.service.api import BEARER, REFUSALS
 from treatwise.service.cds import cards
 from treatwise.service.cds.messages import (
@@ -36,7 +28,8 @@ from treatwise.service.cds.messages import (
     Suggestion,
 )
 from treatwise.service.cds.orders import Drafts, orders_for
-from treatwise.service.cds.prefetch import fhir_sections, gather, templates
+from treatwise.service.cds.prefetch import gather, templates
+from treatwise.service.cds.situation import advise_now, current_action, read_history
 from treatwise.service.context import Service, ThisVisit, service_of
 from treatwise.service.messages import REASONS
 from treatwise.service.monitoring import forecast_rows
@@ -45,7 +38,6 @@ from treatwise.service.served import Served
 from treatwise.service.settings import Cds
 from treatwise.service.store import key_of, stamp
 from treatwise.service.visit import Visit
-from treatwise.service.worklist import has_news
 from treatwise.study import Study
 from treatwise.study.names import did_you_mean
 
@@ -113,65 +105,20 @@ def _known(hook: str) -> str:
     return hook
 
 
-def _history(visit: Visit, study: Study, patient: str, resources: Sequence[Resource]) -> Records:
-    """FHIR sections come from the call alone, and the others from the service's records, if it has the patient."""
-    live = fhir_sections(study)
-    if not live:
-        return visit.known([patient])
-    fresh = histories.require_finite(fhir_records(study, visit.served.model.schema, resources))
-    if list(fresh.ids) != [patient] or any(
-        each.reason in ("unknown patient", "no patient id") for each in fresh.set_aside
-    ):
-        raise Refusal(412, "Some resources do not name this patient as their subject.")
-    plan_reads = study.plan and study.plan.treatment
-    others = {
-        name for name in visit.served.model.sections if name not in live and (name != "plan" or plan_reads)
-    }
-    if others:
-        kept = histories.without(
-            histories.of_patients(visit.served.records, [patient]), lambda code: code.source in live
-        )
-        if not len(kept):
-            return kept
-        fresh = merge(kept, fresh)
-    return histories.with_entries(visit.served.study, fresh, visit.store.entries([patient]))
-
-
-def _advise_now(visit: Visit, records: Records) -> tuple[Recommendation, bool]:
-    """The model's advice, and whether its decision is due. An open visit that has lapsed gives way to today."""
-    (advice,), plan, clock = visit.advise(records, explain=False), visit.served.plan, visit.clock
-    if plan is None or advice.plan is None:
-        return advice, bool(has_news(visit.served.model, records)[0])
-    if not clock.dated:
-        return advice, bool((records.events.time >= advice.plan.time).any())
-    overdue = clock.now() - advice.plan.time
-    if overdue > plan.every:
-        (advice,) = visit.advise(records, clock.spell(math.floor(clock.now())), explain=False)
-    return advice, overdue >= -plan.every / 2
-
-
-def _current_action(served: Served, records: Records, advice: Recommendation) -> str | None:
-    if served.plan is None or advice.plan is None:
-        return None
-    courses = lay_out(served.plan, as_known_at(records, advice.plan.time)).courses
-    given = courses.action[0][courses.decided[0]]
-    return courses.actions[given[-1]] if len(given) and given[-1] >= 0 else None
-
-
 def _cards(
     service: Service, visit: Visit, study: Study, call: Call, resources: Sequence[Resource]
 ) -> list[Card]:
     served, context, settings = visit.served, call.context, service.settings.cds
-    records = _history(visit, study, context.patient_id, resources)
+    records = read_history(visit, study, context.patient_id, resources)
     if not len(records):
         return []
     if resources and (
         forecasts := forecast_rows(served.model, records, visit.store.first_shown(context.patient_id))
     ):
         visit.store.keep(forecasts=forecasts)
-    advice, due = _advise_now(visit, records)
+    advice, due = advise_now(visit, records)
     if call.hook == "patient-view":
-        remark = cards.on_viewing(served, advice, _current_action(served, records, advice), due)
+        remark = cards.on_viewing(served, advice, current_action(served, records, advice), due)
     else:
         drafts = Drafts(context, served, study, resources)
         remark = cards.on_ordering(
