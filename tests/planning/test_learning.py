@@ -1,9 +1,11 @@
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
+import pytest
 
 from tests.planning.made import fitted, visits_study
 from treatwise.demo.clinic import CLINICS
+from treatwise.errors import TreatwiseError
 from treatwise.planning.fitting import fit_planner
 from treatwise.planning.leaving import at_risk, leaving_chances
 from treatwise.planning.simulation import Scenario, simulate
@@ -73,5 +75,61 @@ def test_dated_records_may_repeat_what_was_learned():
     ]
     planner = fit_planner(*visits_study(rows[:240]))
     everything, only_new = (planner.update(visits_study(each)[1]).lessons for each in (rows, rows[240:]))
-    assert everything.change.score.any()
-    np.testing.assert_allclose(everything.change.score, only_new.change.score, rtol=1e-3, atol=1e-5)
+    assert everything.score.any()
+    np.testing.assert_allclose(everything.score, only_new.score, rtol=1e-3, atol=1e-5)
+
+
+def undated_rows(patients, seed, prefix="p"):
+    rng = np.random.default_rng(seed)
+    return [
+        (f"{prefix}{each}", 14 * visit, rng.integers(40), rng.choice(["therapy", "medication"]))
+        for each in range(patients)
+        for visit in range(rng.integers(3, 7))
+    ]
+
+
+def records(rows):
+    return visits_study(rows)[1]
+
+
+def assert_same_lessons(first, second):
+    assert second.lessons.score.any()
+    for one, other in zip(astuple(first.lessons), astuple(second.lessons), strict=True):
+        np.testing.assert_allclose(one, other, rtol=1e-3, atol=1e-2)
+
+
+OLD, NEW, NEWER = undated_rows(300, 0), undated_rows(60, 1, "a"), undated_rows(3, 2, "z")
+
+
+@pytest.mark.parametrize("model", ["default", "paper"])
+def test_a_growing_undated_source_teaches_only_its_new_rows(model):
+    planner = fit_planner(*visits_study(OLD, model=model))
+    grown = planner.update(records(OLD + NEW))
+    assert_same_lessons(grown, planner.update(records(NEW)))
+    assert_same_lessons(grown.update(records(OLD + NEW + NEWER)), planner.update(records(NEW + NEWER)))
+    assert grown.update(records(OLD + NEW)).findings[-1].code == "nothing_new"
+
+
+def test_later_visits_of_known_patients_are_learned_once():
+    planner = fit_planner(*visits_study([row for row in OLD if row[1] <= 28]))
+    by_steps = planner.update(records([row for row in OLD if row[1] <= 42])).update(records(OLD))
+    np.testing.assert_allclose(by_steps.lessons.gram, planner.update(records(OLD)).lessons.gram, atol=1e-2)
+    assert by_steps.lessons.gram.any()
+
+
+def test_a_part_of_undated_records_is_refused():
+    planner = fit_planner(*visits_study(OLD))
+    for rows in (OLD[:700] + NEW, OLD[:700], OLD[:700] + undated_rows(300, 4, "b")):
+        with pytest.raises(TreatwiseError, match="repeat a part"):
+            planner.update(records(rows))
+
+
+def test_other_patients_are_new_under_the_same_ids_and_dates():
+    def dated(rows):
+        return [(patient, np.datetime64("2024-01-01") + day, *rest) for patient, day, *rest in rows]
+
+    others = undated_rows(300, 5)
+    undated = fit_planner(*visits_study(OLD)).update(records(others))
+    with_dates = fit_planner(*visits_study(dated(OLD))).update(records(dated(others)))
+    assert undated.lessons.score.any()
+    np.testing.assert_allclose(with_dates.lessons.score, undated.lessons.score, rtol=1e-3, atol=1e-2)

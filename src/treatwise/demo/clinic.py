@@ -6,6 +6,7 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.demo.clinic_model import Case, Clinic
+from treatwise.practice.decoder import sigmoid
 from treatwise.study.plan import Action, Harm, Outcome, Plan
 
 PAPER_PATIENTS = 9735
@@ -25,10 +26,6 @@ _STOP = {"end treatment": Action(cost=0, stop=True)}
 def _plan(actions: dict[str, Action], worth: float, visits: int = 8, **settings: object) -> Plan:
     columns = {"treatment": "treatment", "every": 14, "currency": "USD"}
     return Plan.model_validate({**columns, "visits": visits, "worth": worth, "actions": actions, **settings})
-
-
-def _logistic(value: Array) -> Array:
-    return np.asarray(1 / (1 + np.exp(-value)))
 
 
 def _services_habit(case: Case) -> tuple[Array | float, ...]:
@@ -75,8 +72,8 @@ def _threshold_change(case: Case) -> tuple[Array, ...]:
 def _delayed_change(case: Case) -> tuple[Array, ...]:
     """Therapy does nothing at first; medication works only in the severe, and fades."""
     therapy = (0.6 + 1.0 * case["anxiety"]) * (case.previous == 0)
-    medication = 2.2 * _logistic((16 - case.severity) / 2) * 0.85**case.visit
-    ceiling = _logistic((34 - case.severity) / 2)
+    medication = 2.2 * sigmoid((16 - case.severity) / 2) * 0.85**case.visit
+    ceiling = sigmoid((34 - case.severity) / 2)
     return therapy * ceiling, medication, 0.5 * ceiling
 
 

@@ -20,7 +20,8 @@ LEAST_PATIENTS = 20
 _MARGIN = 0.02
 """The share of a reliable change that is too small to matter: the margin of non-inferiority."""
 
-_LEAST_Z = 0.5
+_LIKELY = 0.5
+"""An action that leads by this many standard errors is likely better."""
 
 
 class Bar(IntEnum):
@@ -82,7 +83,8 @@ def make_choice(
     """Unless `following` it, leave usual care for an action that is likely better and confidently no worse.
 
     A move to cheaper care is allowed half the doubt: clinicians give more to those who seem worse in ways
-    that the records miss, which flatters giving less.
+    that the records miss, which flatters giving less. But once all the doubt is within the margin, any
+    expected gain is enough for it.
     """
     plan, value = objective.plan, valuation.value
     stated = np.isfinite(objective.stated)
@@ -95,10 +97,12 @@ def make_choice(
     bars = np.where((bars == Bar.NONE) & ~supported, Bar.UNSUPPORTED, bars)
 
     lead, error = valuation.lead_over(usual)
-    dearer, cheaper = (NormalDist().inv_cdf(1 - (1 - plan.confidence) / share) for share in (1, 2))
-    needed = np.where(objective.costs < objective.costs[usual][:, None], cheaper, dearer)
+    cheaper = objective.costs < objective.costs[usual][:, None]
+    z_dearer, z_cheaper = (NormalDist().inv_cdf(1 - (1 - plan.confidence) / share) for share in (1, 2))
     margin = _MARGIN * objective.outcome.reliable * valuation.stake[:, None]
-    shown = lead > np.maximum(needed * error - margin, _LEAST_Z * error) + 1e-9 * plan.worth
+    excess_doubt = np.where(cheaper, z_cheaper, z_dearer) * error - margin
+    needed = np.where(cheaper & (excess_doubt < 0), 0, np.maximum(excess_doubt, _LIKELY * error))
+    shown = lead > needed + 1e-9 * plan.worth
     shown &= (bars == Bar.NONE) & (not following)
     action = np.where(shown.any(axis=1), best_of(value, shown), usual)
     return Choice(action, usual, best_of(value, bars == Bar.NONE), bars)

@@ -135,9 +135,9 @@ def blank_courses(
     )
 
 
-def batches(courses: Courses) -> Iterator[slice]:
-    """Runs of patients that are few enough for their working arrays to stay in the cache."""
-    size = int(np.clip(_BATCH_VISITS // courses.visits, 100, 1000))
+def batches(courses: Courses, size: int | None = None) -> Iterator[slice]:
+    """Runs of `size` patients or, by default, of few enough for their working arrays to stay in the cache."""
+    size = size or int(np.clip(_BATCH_VISITS // courses.visits, 100, 1000))
     return (slice(start, start + size) for start in range(0, len(courses) or 1, size))
 
 

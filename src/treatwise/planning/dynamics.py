@@ -128,7 +128,3 @@ class Dynamics:
         guessed = np.take_along_axis(expected, courses.action[:, :, None].astype(int), axis=2)[:, :, 0]
         recorded = courses.adherence - (1 - self.adherence.missed[courses.action])
         return np.where(np.isnan(recorded), guessed, recorded) * (courses.action >= 0), expected[:, -1].T
-
-
-def logistic(log_odds: Array) -> Array:
-    return np.asarray(1 / (1 + np.exp(-np.maximum(log_odds, -30))))

@@ -46,13 +46,6 @@ class Evidence:
     gram: Annotated[Array, "column column"]
     score: Annotated[Array, "column"]
 
-    def __add__(self, other: "Evidence") -> "Evidence":
-        return Evidence(self.gram + other.gram, self.score + other.score)
-
-
-def no_evidence(columns: int) -> Evidence:
-    return Evidence(np.zeros((columns, columns)), np.zeros(columns))
-
 
 def fit_dynamics(objective: Objective, courses: Courses) -> Dynamics:
     """The variances and subgroups are found on a sample of a large cohort; the effects use everyone."""
@@ -118,7 +111,7 @@ def _regress(dynamics: Dynamics, columns: Columns, courses: Courses) -> Dynamics
 
 def change_evidence(dynamics: Dynamics, columns: Columns, courses: Courses, counted: Array) -> Evidence:
     """What the scores of the `counted` visits say about the coefficients of `columns`."""
-    evidence = no_evidence(len(columns))
+    gram, score = np.zeros((len(columns),) * 2), np.zeros(len(columns))
     for batch in batches(courses):
         some = courses.take(batch)
         track = dynamics.track(some)
@@ -130,8 +123,9 @@ def change_evidence(dynamics: Dynamics, columns: Columns, courses: Courses, coun
             scored = np.flatnonzero(counted[batch, visit])
             root = variance[visit, scored] ** -0.5
             rows = traces[:, scored] * root.astype(np.float32)
-            evidence += Evidence(rows @ rows.T, rows @ (errors[visit, scored] * root).astype(np.float32))
-    return evidence
+            gram += rows @ rows.T
+            score += rows @ (errors[visit, scored] * root).astype(np.float32)
+    return Evidence(gram, score)
 
 
 def _traces(

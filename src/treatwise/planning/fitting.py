@@ -1,6 +1,7 @@
 """Fitting a planner."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -12,12 +13,13 @@ from treatwise.planning.dynamics import Dynamics
 from treatwise.planning.estimation import EXPLORED_VISITS, fit_dynamics
 from treatwise.planning.experience import Experience, learn_experience
 from treatwise.planning.forecasts import learn_bands
-from treatwise.planning.learning import no_lessons
+from treatwise.planning.learning import learn, no_lessons
+from treatwise.planning.news import digest, find_news
 from treatwise.planning.objective import Objective, state_objective
 from treatwise.planning.paper.model import fit_paper
 from treatwise.planning.paper.personal import Classifier
-from treatwise.planning.planner import Planner, digest
-from treatwise.planning.rows import check_therapies, numbers
+from treatwise.planning.planner import Planner
+from treatwise.planning.rows import check_therapies
 from treatwise.planning.rules import check_rules
 from treatwise.planning.schedule import Planned, lay_out, sections
 from treatwise.planning.usual import UsualCare, fit_usual_care
@@ -39,12 +41,12 @@ def fit_planner(
     if classifier is not None:
         plan = plan.model_copy(update={"model": "paper"})
     check_rules(plan, data.features)
-    through = None
+    news = None
     if isinstance(data, Records):
         if not plan.treatment:
             check_therapies(plan, data)
-        through = float(numbers(data, "outcome", "score").time.max(initial=0)) if data.clock.dated else None
-        data = lay_out(plan, data).courses
+        layout = lay_out(plan, data)
+        news, data = find_news(layout, data.ids, data.clock.dated), layout.courses
     courses = data.take(data.last >= 0)
     _require_outcomes(courses)
     objective = state_objective(outcome, plan, courses)
@@ -64,7 +66,8 @@ def fit_planner(
         lessons=no_lessons(len(plan.actions)),
         paper=paper,
         learned=(digest(data),),
-        through=through,
+        extracts=news.kept(partial(learn, dynamics, paper, data, news.scores, news.exits)) if news else (),
+        through=news.through if news else None,
         findings=tuple(_doubts(objective, dynamics, experience)),
     )
 

@@ -1,16 +1,20 @@
-"""Planning over beliefs that are held as a mean on a grid, at a cost that is linear in the horizon."""
+"""Planning over beliefs that are held as a mean on a grid, at a cost that is linear in the horizon.
 
-from dataclasses import dataclass, fields
+A problem is solved where its outlook's arrays are: in NumPy, or on a device through JAX.
+"""
+
+from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
 from treatwise.arrays import Array
-from treatwise.planning.dynamics import Dynamics, logistic
+from treatwise.planning.dynamics import Dynamics
 from treatwise.planning.experience import Experience
 from treatwise.planning.objective import Objective
+from treatwise.practice.decoder import sigmoid
 
 LEVELS = 25
 
@@ -58,7 +62,7 @@ class Grid:
     def locate(self, severity: Array) -> tuple[Array, Array]:
         """The level below each severity and the way from it to the next, continuing past the ends."""
         place = (severity - self.levels[0]) / (self.levels[1] - self.levels[0])
-        below = np.clip(place, 0, LEVELS - 2).astype(np.intp)
+        below = place.clip(0, LEVELS - 2).astype(np.intp)
         return below, place - below
 
     def wellness(self, severity: Array) -> Array:
@@ -79,9 +83,9 @@ class Grid:
         """Severity at the visits after this one, weighted and summed, if care ends here."""
         objective = self.objective
         if not objective.plan.after_stop:
-            return np.asarray(severity * self.counted_after[visit])
+            return severity * self.counted_after[visit]
         ahead = objective.after_stop(severity[..., None], np.arange(1, objective.plan.visits - visit))
-        return np.asarray(ahead @ objective.weights[visit + 1 :])
+        return ahead @ objective.weights[visit + 1 :]
 
 
 @dataclass(frozen=True)
@@ -104,7 +108,7 @@ class Outlook:
     allowed: Annotated[Array, "step action previous patient level"]
 
     def take(self, patients: Array) -> "Outlook":
-        parts = (getattr(self, field.name) for field in fields(self))
+        parts = vars(self).values()
         shared = len(self.worth) > 1
         return Outlook(
             *(each if shared and each.shape[-2] == 1 else each[..., patients, :] for each in parts)
@@ -142,18 +146,20 @@ class GridProblem:
     steps: int
     stages: dict[int, Stage] | None = None
 
+    @property
+    def _xp(self) -> Any:
+        return self.outlook.drift.__array_namespace__()
+
     def final(self) -> Array:
         """Beyond the horizon, severity is taken to stay as it is."""
         improvement = self.grid.objective.improvement(self.grid.levels, self.outlook.intake)
-        return np.asarray(
-            self.outlook.worth * self.grid.counted_after[self.visit + self.steps] * improvement
-        )[None]
+        return (self.outlook.worth * self.grid.counted_after[self.visit + self.steps] * improvement)[None]
 
     def backup(self, step: int, later: Array) -> Array:
-        grid, outlook, visit = self.grid, self.outlook, self.visit + step
+        xp, grid, outlook, visit = self._xp, self.grid, self.outlook, self.visit + step
         change = outlook.drift @ grid.shapes[visit]
         leaving = (
-            logistic(outlook.odds @ grid.shapes[visit]) if grid.dynamics.dropouts else np.zeros((1, 1, 1))
+            sigmoid(outlook.odds @ grid.shapes[visit]) if grid.dynamics.dropouts else np.zeros((1, 1, 1))
         )
         well = grid.probably_well(grid.levels, grid.experience.sd[visit])
         options = self._options(visit, later, grid.levels, grid.levels + change, leaving, well)
@@ -162,12 +168,12 @@ class GridProblem:
             values = values + options.by_change[:, None] * outlook.carry
         allowed = outlook.allowed[min(step, len(outlook.allowed) - 1)]
         allowed = allowed & (well | ~grid.for_the_well[:, None, None, None])
-        values = values + np.where(allowed, 0, -np.inf)
+        values = values + xp.where(allowed, 0, -np.inf)
         value = values.max(axis=0)
         stranded = ~allowed.any(axis=0)
         if self.stages is not None:
-            self.stages[step] = Stage(np.where(stranded, -1, values.argmax(axis=0)), change, leaving)
-        return np.where(stranded, self._ended(grid.levels, visit), value) if stranded.any() else value
+            self.stages[step] = Stage(xp.where(stranded, -1, values.argmax(axis=0)), change, leaving)
+        return xp.where(stranded, self._ended(grid.levels, visit), value) if stranded.any() else value
 
     def present(self, later: Array) -> Options:
         """The options at the present visit, from the patient's own belief."""
@@ -181,18 +187,18 @@ class GridProblem:
         summed = grid.objective.improvement(
             grid.after_stop(severity, visit), outlook.intake * grid.counted_after[visit]
         )
-        return np.asarray(outlook.worth * summed)
+        return outlook.worth * summed
 
     def _options(
         self, visit: int, later: Array, severity: Array, reached: Array, leaving: Array, well: Array
     ) -> Options:
         grid, objective, outlook = self.grid, self.grid.objective, self.outlook
-        stop = objective.plan.stop
+        xp, stop = self._xp, objective.plan.stop
         gain = (
             outlook.worth * objective.weights[visit + 1] * objective.improvement(grid.levels, outlook.intake)
         )
         table = later @ grid.blur[visit + 1] + gain
-        below, above = grid.locate(np.clip(reached, *objective.outcome.range))
+        below, above = grid.locate(reached.clip(*objective.outcome.range))
         below += np.arange(0, table.size, LEVELS).reshape(*table.shape[:2], 1)
         lower = table.take(below)
         rise = table.ravel()[1:].take(below) - lower
@@ -204,11 +210,12 @@ class GridProblem:
             lost = outlook.worth * grid.counted_after[visit] * lost - objective.forfeits[visit]
             if stop is not None:
                 # Ending care must gain nothing by forestalling a drop-out that would come to the same.
-                lost = np.where(well, self._ended(severity, visit), lost)
-            loss = np.maximum(value - lost, 0)
+                lost = xp.where(well, self._ended(severity, visit), lost)
+            loss = xp.maximum(value - lost, 0)
             value -= leaving * loss
             by_change *= 1 - leaving
         if stop is not None:
-            value[stop], by_change[stop] = self._ended(severity, visit), 0
+            stops = (np.arange(len(value)) == stop)[:, None, None]
+            value, by_change = xp.where(stops, self._ended(severity, visit), value), by_change * ~stops
         value -= objective.discounts[visit] * objective.charges[:, None, None]
         return Options(value, by_change, loss)

@@ -5,18 +5,20 @@ earlier actions by the filter's own traces, and the weights solve for all of the
 TD learning. Only sums are kept, so batches grow without holding any patient's rows.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Annotated
 
 import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.planning.courses import Courses, one_hot
-from treatwise.planning.dynamics import Dynamics, logistic
-from treatwise.planning.estimation import Evidence, change_evidence, no_evidence, typical_surprise
+from treatwise.planning.dynamics import Dynamics
+from treatwise.planning.estimation import change_evidence, typical_surprise
 from treatwise.planning.leaving import at_risk, drops, leaving_chances
+from treatwise.planning.paper.model import PaperModel
 from treatwise.planning.shrinkage import Family, shrink
 from treatwise.planning.surface import CONSTANT, LEVEL, Surface
+from treatwise.practice.decoder import sigmoid
 
 _KINDS = (Family.EFFECT, Family.MODIFIER, Family.MODIFIER)
 _VISITS_OF_FIT = 500
@@ -28,16 +30,30 @@ class Lessons:
     """What new courses have shown, in terms that hold for any fit of the same study.
 
     Each action has three weights: a shift of its change, a tilt of that along the scale, and a factor on its
-    differences between patients. Its odds of drop-out are multiplied by about `dropped` over `foreseen`.
+    differences between patients. Their log-likelihood is score·w - w·gram·w / 2. The odds of drop-out are
+    multiplied by about `dropped` over `foreseen`. `differences` are a paper model's, if there is one.
     """
 
-    change: Evidence
+    gram: Annotated[Array, "weight weight"]
+    score: Annotated[Array, "weight"]
     dropped: Annotated[Array, "action"]
     foreseen: Annotated[Array, "action"]
+    differences: Array
+
+    def __add__(self, other: "Lessons") -> "Lessons":
+        return Lessons(*map(np.add, astuple(self), astuple(other)))
+
+    def __sub__(self, other: "Lessons") -> "Lessons":
+        """What is left of these without `other`, which they hold. Corrected rows must leave nothing negative."""
+        gram, score, *counts = map(np.subtract, astuple(self), astuple(other))
+        scales, axes = np.linalg.eigh(gram)
+        axes, scales = axes[:, scales > 0], scales[scales > 0]
+        return Lessons(axes * scales @ axes.T, axes @ axes.T @ score, *(each.clip(0) for each in counts))
 
 
 def no_lessons(actions: int) -> Lessons:
-    return Lessons(no_evidence(len(_KINDS) * actions), np.zeros(actions), np.zeros(actions))
+    weights = len(_KINDS) * actions
+    return Lessons(*map(np.zeros, ((weights, weights), weights, actions, actions, ())))
 
 
 def _directions(dynamics: Dynamics) -> Annotated[Array, "column weight"]:
@@ -54,17 +70,15 @@ def _directions(dynamics: Dynamics) -> Annotated[Array, "column weight"]:
 
 def taught(dynamics: Dynamics, lessons: Lessons) -> Dynamics:
     """The fitted dynamics under the weights."""
-    if not lessons.change.gram.any():
+    if not lessons.gram.any():
         return dynamics
     families = np.tile(_KINDS, dynamics.change.actions)
-    weights, covariance = shrink(
-        lessons.change.gram, lessons.change.score, families, typical_surprise(dynamics)
-    )
+    weights, covariance = shrink(lessons.gram, lessons.score, families, typical_surprise(dynamics))
     # A small batch leaves every weight in doubt, but is no reason to doubt a fit that it does not contradict.
     shown = np.minimum(np.abs(weights) / np.sqrt(covariance.diagonal()), 1)
     change = _moved(dynamics.change, _directions(dynamics), weights, covariance * np.outer(shown, shown))
 
-    prior = _VISITS_OF_FIT * logistic(np.array(dynamics.log_odds))
+    prior = _VISITS_OF_FIT * sigmoid(np.array(dynamics.log_odds))
     factors = np.log((lessons.dropped + prior) / (lessons.foreseen + prior))
     each = np.array([dynamics.leaving.columns.find(action, CONSTANT) for action in range(len(factors))]).T
     leaving = _moved(
@@ -84,18 +98,21 @@ def _moved(surface: Surface, directions: Array, weights: Array, covariance: Arra
 
 
 def learn(
-    dynamics: Dynamics, lessons: Lessons, courses: Courses, new_scores: Array, new_exits: Array
+    dynamics: Dynamics, paper: PaperModel | None, courses: Courses, scores: Array, exits: Array
 ) -> Lessons:
-    """`lessons`, grown by the [patient, visit] whose scores are new, and those whose sequel is."""
+    """From the [patient, visit] whose `scores` count, and those whose `exits` do.
+
+    They are judged against the fit alone, so that batches add up to the same in any order.
+    """
     directions, surface = _directions(dynamics), dynamics.change
-    evidence = change_evidence(
-        taught(dynamics, lessons), surface.columns, courses, new_scores & (courses.count > 0)
-    )
+    evidence = change_evidence(dynamics, surface.columns, courses, scores)
     unexplained = evidence.score - evidence.gram @ surface.coefficients
-    counted = new_exits & at_risk(courses)
+    counted = exits & at_risk(courses)
     given = one_hot(courses.action[counted], surface.actions).astype(float)
     return Lessons(
-        lessons.change + Evidence(directions.T @ evidence.gram @ directions, directions.T @ unexplained),
-        lessons.dropped + drops(courses)[counted] @ given,
-        lessons.foreseen + leaving_chances(dynamics, courses)[counted] @ given,
+        directions.T @ evidence.gram @ directions,
+        directions.T @ unexplained,
+        drops(courses)[counted] @ given,
+        leaving_chances(dynamics, courses)[counted] @ given,
+        np.zeros(()) if paper is None else paper.differences(courses, scores),
     )

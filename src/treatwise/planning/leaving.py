@@ -7,8 +7,9 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.planning.courses import Courses, Ending, batches
-from treatwise.planning.dynamics import Dynamics, logistic
+from treatwise.planning.dynamics import Dynamics
 from treatwise.planning.shrinkage import shrink
+from treatwise.practice.decoder import sigmoid
 
 _UNIT = 2.0
 _STEPS = 12
@@ -37,7 +38,7 @@ def leaving_chances(dynamics: Dynamics, courses: Courses) -> Annotated[Array, "p
         dynamics.leaving.coefficients @ _rows(dynamics, courses.take(batch)) for batch in batches(courses)
     ]
     chances = np.zeros(courses.action.shape)
-    chances[at_risk(courses)] = logistic(dynamics.log_odds + np.concatenate(odds))
+    chances[at_risk(courses)] = sigmoid(dynamics.log_odds + np.concatenate(odds))
     return chances
 
 
@@ -50,7 +51,7 @@ def fit_leaving(dynamics: Dynamics, courses: Courses) -> Dynamics:
         rows = np.hstack([_rows(dynamics, courses.take(batch)) for batch in batches(courses)])
         for _ in range(_STEPS):
             odds = surface.coefficients @ rows
-            chance = logistic(log_odds + odds)
+            chance = sigmoid(log_odds + odds)
             scaled = rows * np.sqrt(chance * (1 - chance))
             score = rows @ (chance * (1 - chance) * odds + dropped - chance)
             coefficients, covariance = shrink(scaled @ scaled.T, score, surface.columns.family, _UNIT)

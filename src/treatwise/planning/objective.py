@@ -97,11 +97,11 @@ class Objective:
 
     def after_stop(self, severity: Array, visits: Array | int) -> Array:
         """Severity so many visits after care was ended."""
-        return np.clip(severity + self.plan.after_stop * visits, *self.outcome.range)
+        return (severity + self.plan.after_stop * visits).clip(*self.outcome.range)
 
     def after_dropout(self, improvement: Array) -> Array:
         """The improvement that is counted for a patient who drops out with this much."""
-        return np.minimum(improvement, 0) if self.plan.after_dropout == "intake" else improvement
+        return improvement.clip(max=0) if self.plan.after_dropout == "intake" else improvement
 
     def follow_up(
         self, severity: Annotated[Array, "patient visit"], courses: Courses, intake: Array | None = None

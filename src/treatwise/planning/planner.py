@@ -1,6 +1,5 @@
 """The fitted plan: it believes, forecasts, chooses, advises and learns."""
 
-import hashlib
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Annotated
@@ -14,11 +13,13 @@ from treatwise.planning.advice import Advice
 from treatwise.planning.advising import advise, find_waiting
 from treatwise.planning.choice import Bar, Choice, make_choice
 from treatwise.planning.courses import Courses, batches, one_hot
+from treatwise.planning.device import DEVICE_BATCH, device_for
 from treatwise.planning.dynamics import Beliefs, Dynamics
 from treatwise.planning.experience import Experience
 from treatwise.planning.forecasts import Bands, Forecasts, forecast_scores
 from treatwise.planning.grid import Grid
 from treatwise.planning.learning import Lessons, learn, no_lessons, taught
+from treatwise.planning.news import Extract, News, digest, find_news, outcomes
 from treatwise.planning.objective import Objective
 from treatwise.planning.paper.model import PaperModel
 from treatwise.planning.paper.personal import Foreign
@@ -42,8 +43,8 @@ class Planner:
     """A policy, and everything that it rests on. It holds no patient's rows.
 
     `lessons` are the weights that updates have put on the fitted `dynamics`. A `paper` model, if any,
-    forecasts and chooses. `learned` has a digest of each batch of courses learned from and, for dated
-    records, `through` is the time of their latest score.
+    forecasts and chooses. What was learned from is known by a digest of each batch (`learned`), by tallies
+    (`extracts`) and, with dates, by the time of the latest score (`through`).
     """
 
     objective: Objective
@@ -54,6 +55,7 @@ class Planner:
     lessons: Lessons
     paper: PaperModel | None
     learned: tuple[str, ...]
+    extracts: tuple[Extract, ...]
     through: float | None
     findings: tuple[Finding, ...]
 
@@ -77,10 +79,11 @@ class Planner:
     def decide(self, seen: Courses) -> Choice:
         """The default model's choice at the newest visit, beside usual care's."""
         grid, propensity, parts = self.grid, self.usual.choose(seen), []
-        for batch in batches(seen):
+        device = device_for(len(seen))
+        for batch in batches(seen, None if device is None else DEVICE_BATCH):
             some = seen.take(batch)
             track = grid.dynamics.track(some)
-            valuation, bars = situate(grid, some, track).value(), barred(grid, some, track)
+            valuation, bars = situate(grid, some, track).value(device=device), barred(grid, some, track)
             parts.append(make_choice(self.objective, self.experience, valuation, bars, propensity[batch]))
         return Choice(*_joined(parts))
 
@@ -140,34 +143,44 @@ class Planner:
     def update(self, data: Records | Courses) -> "Planner":
         """The planner with its weights moved by new outcomes. Nothing is refitted.
 
-        Dated records may repeat what was learned, since only later scores count. Others should be new.
+        Records may repeat what was learned: with dates any of it, and without them whole earlier extracts.
+        Courses are taken to be new, unless they are the very same.
         """
-        courses, new_scores, new_exits, through = _news(self, data)
+        if isinstance(data, Courses):
+            courses, news = data, News(outcomes(data), data.in_care, np.zeros(0, np.uint64), self.through)
+        else:
+            layout = lay_out(self.objective.plan, data)
+            courses = layout.courses
+            news = find_news(layout, data.ids, data.clock.dated, self.extracts, self.through)
         findings = tuple(each for each in self.findings if each != _NOTHING_NEW)
-        if digest(courses) in self.learned or not new_scores[:, 1:].any():
+        if digest(courses) in self.learned or not news.count:
             return replace(self, findings=(*findings, _NOTHING_NEW))
+        fresh = whole = learn(self.dynamics, self.paper, courses, news.scores, news.exits)
+        for extract in news.repeated:
+            assert extract.lessons is not None
+            fresh -= extract.lessons
         return replace(
-            self,
-            lessons=learn(self.dynamics, self.lessons, courses, new_scores, new_exits),
-            paper=self.paper and self.paper.learned(courses, new_scores),
+            self._under(self.lessons + fresh),
             learned=(*self.learned, digest(courses)),
-            through=through,
+            extracts=(
+                *(each for each in self.extracts if each not in news.repeated),
+                *news.kept(lambda: whole),
+            ),
+            through=news.through,
             findings=findings,
         )
 
     def with_weights(self, other: "Planner | None") -> "Planner":
         """This fit under the weights that `other` has learned for the same study, or under none."""
-        paper, theirs = self.paper, other and other.paper
-        if paper is not None:
-            none = np.zeros_like(paper.observed)
-            paper = replace(
-                paper,
-                observed=theirs.observed if theirs else none,
-                foreseen=theirs.foreseen if theirs else none,
-            )
         lessons = other.lessons if other else no_lessons(len(self.objective.actions))
         learned = (self.learned[0], *(other.learned[1:] if other else ()))
-        return replace(self, lessons=lessons, paper=paper, learned=learned)
+        return replace(self._under(lessons), learned=learned)
+
+    def _under(self, lessons: Lessons) -> "Planner":
+        paper = self.paper
+        if paper is not None:
+            paper = replace(paper, weighed=np.zeros_like(paper.weighed) + lessons.differences)
+        return replace(self, lessons=lessons, paper=paper)
 
     def with_plan(self, plan: Plan) -> "Planner":
         """The same fit under other costs, harms, worth, conditions, horizon or objective."""
@@ -199,24 +212,5 @@ class Planner:
             )
 
 
-def digest(courses: Courses) -> str:
-    return hashlib.sha256(np.nan_to_num(courses.score).tobytes() + courses.action.tobytes()).hexdigest()[:16]
-
-
 def _joined(parts: list[Choice] | list[Beliefs]) -> list[Array]:
     return [np.concatenate([getattr(each, field.name) for each in parts]) for field in fields(parts[0])]
-
-
-def _news(planner: Planner, data: Records | Courses) -> tuple[Courses, Array, Array, float | None]:
-    """The courses; the visits whose score is new, and whose sequel is; and the time of the latest score."""
-    if isinstance(data, Courses):
-        return data, data.count > 0, data.in_care, planner.through
-    plan, since = planner.objective.plan, planner.through
-    layout = lay_out(plan, data)
-    courses, scores = layout.courses, layout.scores
-    if since is None or not data.clock.dated:
-        return courses, courses.count > 0, courses.in_care, since
-    new_scores, later = np.zeros_like(courses.decided), scores.time > since
-    new_scores[scores.patient[later], layout.score_visit[later]] = True
-    overdue = layout.schedule.intake[:, None] + (np.arange(plan.visits) + 2) * plan.every
-    return courses, new_scores, overdue > since, float(scores.time.max(initial=since))

@@ -7,7 +7,7 @@ import numpy as np
 
 from treatwise.arrays import Array
 
-_SCALES = np.array([0.001, 0.01, 0.03, 0.1, 0.3, 1.0])
+_SCALES = np.array([0.0001, 0.01, 0.03, 0.1, 0.3, 1.0])
 _ROUNDS = 12
 
 

@@ -32,7 +32,8 @@ def with_subgroups(
     found: dict[tuple[int, int], None] = {}
     for each_error, each_weight in zip(error, weight, strict=True):
         if (each_weight > 0).sum() >= 4 * SMALLEST_GROUP:
-            pairs, bar = _shortlist(members, each_error, each_weight)
+            pairs, tried = _shortlist(members, each_error, each_weight)
+            bar = 2 * np.log(len(error) * (tried + 20)) + 2
             chosen = _select(members[:, pairs].prod(axis=-1), bar, known, each_error, each_weight)
             found |= dict.fromkeys((int(a), int(b)) for a, b in pairs[chosen])
             known = np.hstack([known, members[:, pairs[chosen]].prod(axis=-1)])
@@ -61,7 +62,7 @@ def _standing_out(total: Array, mass: Array, error: Array, weight: Array) -> Arr
 
 
 def _shortlist(members: Array, error: Array, weight: Array) -> tuple[Array, Array]:
-    """The most promising factors and pairs of factors, and the squared z that each must pass."""
+    """The most promising factors and pairs of factors, and how many were tried to find each."""
     alone = _standing_out(error @ members, weight @ members, error, weight)
     ranked = np.argsort(-alone, kind="stable")
     kept = np.sort(ranked[:_MOST_FACTORS])
@@ -72,11 +73,11 @@ def _shortlist(members: Array, error: Array, weight: Array) -> tuple[Array, Arra
     pairs = kept[np.column_stack(np.unravel_index(best, together.shape))]
     singles = np.column_stack([ranked[:_SHORTLIST], 0 * ranked[:_SHORTLIST]])
     tried = np.repeat([len(alone), len(kept) ** 2 / 2], [len(singles), len(pairs)])
-    return np.vstack([singles, pairs]), 2 * np.log(tried + 20) + 2
+    return np.vstack([singles, pairs]), tried
 
 
 def _select(candidates: Array, bar: Array, known: Array, error: Array, weight: Array) -> list[int]:
-    """Forward selection by weighted least squares."""
+    """Forward selection by weighted least squares, of candidates whose squared z passes their `bar`."""
     sizes = (weight > 0) @ candidates
     large = (sizes >= SMALLEST_GROUP) & (sizes <= (weight > 0).sum() - SMALLEST_GROUP)
     root = np.sqrt(weight)

@@ -8,11 +8,13 @@ import numpy as np
 from treatwise.arrays import Array
 from treatwise.planning.choice import LEAST_PATIENTS, Bar, Valuation, barred_by_rules
 from treatwise.planning.courses import Courses
-from treatwise.planning.dynamics import Track, logistic
+from treatwise.planning.device import Device, solve_on
+from treatwise.planning.dynamics import Track
 from treatwise.planning.grid import Grid, GridProblem, Outlook, Stage
 from treatwise.planning.rules import permitted
 from treatwise.planning.solver import solve, steps_ahead
 from treatwise.planning.surface import ADHERENCE, CONSTANT, LASTING, PREVIOUS
+from treatwise.practice.decoder import sigmoid
 
 _NEGLIGIBLE = 0.005
 """An effect of the previous action below this share of the scores' SD is left out of the look-ahead."""
@@ -36,12 +38,13 @@ class Situation:
             self.grid, self.visit, outlook, self.change_doubt[patients], self.odds_doubt[patients]
         )
 
-    def value(self, stages: dict[int, Stage] | None = None) -> Valuation:
+    def value(self, stages: dict[int, Stage] | None = None, device: Device | None = None) -> Valuation:
         """The doubt is that about the present action's effects, carried through the plan to first order."""
         objective = self.grid.objective
         steps = steps_ahead(objective.plan, self.visit, objective.plan.look_ahead)
         problem = GridProblem(self.grid, self.outlook, self.visit, steps, stages)
-        options, leaving = problem.present(solve(problem)), self.outlook.leaving
+        later = solve(problem) if device is None else solve_on(device, problem)
+        options, leaving = problem.present(later), self.outlook.leaving
         by_change = options.by_change[:, :, 0].T * np.isnan(objective.stated)
         by_odds = (options.loss * leaving * (1 - leaving))[:, :, 0].T
         doubt = sum(
@@ -72,7 +75,7 @@ def situate(grid: Grid, seen: Courses, track: Track) -> Situation:
     personal, odds = track.personal[:actions], dynamics.leaving.personal(track.terms)[:actions]
     odds[:, :, CONSTANT] += dynamics.log_odds
     change = np.einsum("aps,asp->ap", personal, shapes) + track.own
-    leaving = logistic(np.einsum("aps,asp->ap", odds, shapes)) * (dynamics.dropouts > 0)
+    leaving = sigmoid(np.einsum("aps,asp->ap", odds, shapes)) * (dynamics.dropouts > 0)
     if objective.plan.stop is not None:
         leaving[objective.plan.stop] = 0
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.planning.courses import Courses, one_hot
-from treatwise.planning.dynamics import logistic
 from treatwise.planning.grid import Grid
 from treatwise.planning.simulation import DOSES, Response
 from treatwise.planning.surface import ADHERENCE, LASTING, PREVIOUS
+from treatwise.practice.decoder import sigmoid
 from treatwise.records.records import Column
 
 
@@ -52,7 +52,7 @@ class FittedWorld:
         change = np.where(np.isnan(objective.stated[action]), change, objective.stated[action])
         wander = dynamics.noise.wander if seen.visit else dynamics.noise.first_wander
         luck = scatter(now + change, wander, dynamics.limits, rng) - now - change
-        leaving = logistic(dynamics.log_odds + (odds[:, :LASTING] * lasting).sum(axis=1))
+        leaving = sigmoid(dynamics.log_odds + (odds[:, :LASTING] * lasting).sum(axis=1))
         return Response(change, luck, leaving * (dynamics.dropouts > 0), adherence)
 
     def measure(self, severity: Array, rng: np.random.Generator) -> Array:

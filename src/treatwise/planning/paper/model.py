@@ -30,7 +30,7 @@ class PaperModel:
 
     `deltas` is the mean improvement of each state. `effect` and `effect_sd` describe the next step from each
     class, and `raw_effect` from any. Transitions are `counted` from so many `steps`, or `personal`; either is
-    multiplied by weights, about `observed` over `foreseen` in the courses that updates have brought.
+    multiplied by weights, about the steps observed over those foreseen in the new courses that were `weighed`.
     """
 
     states: States
@@ -44,8 +44,7 @@ class PaperModel:
     missing: float
     intake: float
     personal: Personal | None
-    observed: Annotated[Array, "action state state"]
-    foreseen: Annotated[Array, "action state state"]
+    weighed: Annotated[Array, "2 action state state"]
 
     def state_of(self, courses: Courses) -> Annotated[Array, "patient visit"]:
         """The state that each score reveals; flat where there is none."""
@@ -53,9 +52,8 @@ class PaperModel:
 
     def transitions(self, courses: Courses) -> Annotated[Array, "patient action state state"]:
         """With a patient axis of length one unless they are personal."""
-        return normalised(
-            self._fitted(courses) * (self.observed + _STEPS_OF_FIT) / (self.foreseen + _STEPS_OF_FIT)
-        )
+        observed, foreseen = self.weighed + _STEPS_OF_FIT
+        return normalised(self._fitted(courses) * observed / foreseen)
 
     def _fitted(self, courses: Courses) -> Array:
         return self.personal.transitions(courses, self.states.count) if self.personal else self.counted[None]
@@ -87,13 +85,17 @@ class PaperModel:
 
     def learned(self, courses: Courses, new: Annotated[Array, "patient visit"]) -> "PaperModel":
         """With its weights moved by the temporal differences of the steps that end at a `new` score."""
+        return replace(self, weighed=self.weighed + self.differences(courses, new))
+
+    def differences(self, courses: Courses, new: Array) -> Annotated[Array, "2 action state state"]:
+        """The steps that end at a `new` score, counted as observed and as the fit foresaw them."""
         state, (before, after) = self.state_of(courses), steps_taken(courses)
         fitted, fresh = self._fitted(courses), new[after]
         cell = (courses.action[before][fresh], state[before][fresh])
-        observed, foreseen = self.observed.copy(), self.foreseen.copy()
+        observed, foreseen = np.zeros_like(self.weighed)
         np.add.at(observed, (*cell, state[after][fresh]), 1)
         np.add.at(foreseen, cell, fitted[(before[0][fresh] % len(fitted), *cell)])
-        return replace(self, observed=observed, foreseen=foreseen)
+        return np.stack([observed, foreseen])
 
     def world(self, courses: Courses) -> "PaperWorld":
         """The paper's patient agents, starting from these patients' intakes."""
@@ -202,6 +204,5 @@ def fit_paper(
         missing=missing_rate(courses),
         intake=float(np.nanmean(courses.first_score)),
         personal=None if chosen is None else fit_personal(chosen, states, courses, seed),
-        observed=np.zeros(counted.shape),
-        foreseen=np.zeros(counted.shape),
+        weighed=np.zeros((2, *counted.shape)),
     )

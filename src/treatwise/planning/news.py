@@ -1,0 +1,101 @@
+"""What is new in the records that an update is given."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.errors import TreatwiseError
+from treatwise.planning.courses import Courses
+from treatwise.planning.learning import Lessons
+from treatwise.planning.schedule import Layout
+from treatwise.planning.tally import Tally, mark_scores, tally
+
+_CHANCE = 4.5
+"""A count of shared scores may be off by this many standard errors."""
+
+_SLACK = 0.05
+"""This share of scores may differ through corrections, or be alike because ids were used again."""
+
+
+@dataclass(frozen=True, eq=False)
+class Extract:
+    """Records that were learned from. Without dates, `lessons` are what all their scores add up to."""
+
+    tally: Tally
+    lessons: Lessons | None
+
+
+@dataclass(frozen=True)
+class News:
+    """Learn from the visits whose `scores` count, and those whose `exits` do; then take away the `repeated`.
+
+    `marks` are those of the scores that count, and `through` is the time of the latest, with dates.
+    """
+
+    scores: Annotated[Array, "patient visit"]
+    exits: Annotated[Array, "patient visit"]
+    marks: Annotated[Array, "score"]
+    through: float | None = None
+    repeated: tuple[Extract, ...] = ()
+
+    @property
+    def count(self) -> int:
+        return int(self.scores.sum()) - sum(each.tally.scores for each in self.repeated)
+
+    def kept(self, lessons: Callable[[], Lessons]) -> tuple[Extract, ...]:
+        """What to remember these records by, if they are enough to be tallied."""
+        tallied = tally(self.marks)
+        return (Extract(tallied, lessons() if self.through is None else None),) if tallied else ()
+
+
+def digest(courses: Courses) -> str:
+    return hashlib.sha256(np.nan_to_num(courses.score).tobytes() + courses.action.tobytes()).hexdigest()[:16]
+
+
+def outcomes(courses: Courses) -> Annotated[Array, "patient visit"]:
+    """The scored visits after intake."""
+    return (courses.count > 0) & (np.arange(courses.visits) > 0)
+
+
+def find_news(
+    layout: Layout, ids: Array, dated: bool, known: tuple[Extract, ...] = (), through: float | None = None
+) -> News:
+    """What records add to the `known` extracts, whose latest score, with dates, was at `through`."""
+    courses, scores, schedule = layout.courses, layout.scores, layout.schedule
+    scored, marks = outcomes(courses), mark_scores(ids, courses)
+    if not dated:
+        return News(scored, courses.in_care, marks[scored], repeated=_repeated(known, marks[scored]))
+    since, later = -np.inf if through is None else through, np.zeros_like(scored)
+    latest = float(scores.time.max(initial=max(since, 0)))
+    later[scores.patient[scores.time > since], layout.score_visit[scores.time > since]] = True
+    if _are_strange(known, marks[scored & ~later]):
+        return News(scored, courses.in_care, marks[scored], latest)
+    overdue = schedule.intake[:, None] + (np.arange(courses.visits) + 2) * schedule.every
+    return News(scored & later, overdue > since, marks[scored & later], latest)
+
+
+def _are_strange(known: tuple[Extract, ...], marks: Array) -> bool:
+    """Whether these scores are shown to be other patients', such as another clinic's in the same years."""
+    shared, error = np.reshape([each.tally.shared(marks) for each in known], (-1, 2)).T
+    return bool(known and max(shared.sum(), 0) + _CHANCE * np.linalg.norm(error) < len(marks) / 2)
+
+
+def _repeated(known: tuple[Extract, ...], marks: Array) -> tuple[Extract, ...]:
+    """The extracts that are among `marks` whole. A part of one cannot be taken away, so it is refused."""
+    repeated = []
+    for extract in known:
+        (shared, error), scores = extract.tally.shared(marks), extract.tally.scores
+        if shared <= _CHANCE * error + _SLACK * min(scores, len(marks)):
+            continue
+        if len(marks) < scores or scores - shared > _CHANCE * error + _SLACK * (len(marks) - scores):
+            raise TreatwiseError(
+                "These records repeat a part of what the plan has learned from, and without dates it cannot "
+                "tell which part.",
+                "Give only new patients, or all the earlier records unchanged with the new rows; or fit again.",
+            )
+        repeated.append(extract)
+    return tuple(repeated)
