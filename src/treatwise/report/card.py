@@ -130,7 +130,7 @@ def _validation(validation: Validation | None, verdict: Verdict | None) -> Entri
     return entries
 
 
-def _economics(outcome: Outcome, plan: Plan, price_year: int | None) -> Entries:
+def _economics(outcome: Outcome, plan: Plan, year: int | None) -> Entries:
     low, high = outcome.range
     counted = "every visit after intake" if plan.counted == "throughout" else "the last visit"
     costs = [
@@ -142,7 +142,6 @@ def _economics(outcome: Outcome, plan: Plan, price_year: int | None) -> Entries:
         )
         for name, action in plan.actions.items()
     ]
-    year = plan.price_year or price_year
     return {
         "Outcome": f"{outcome.value}, from {low:g} to {high:g}; {outcome.better} is better.",
         "Worth of a point": f"{money(plan.worth, plan.currency)}, counted at {counted}.",

@@ -110,7 +110,6 @@ class Plan(Source):
 
     worth: float = Field(gt=0)
     currency: str = ""
-    price_year: int | None = None
     counted: Literal["throughout", "at_end"] = "throughout"
     discount: float = Field(default=0, ge=0, lt=1)
     after_stop: float = 0
