@@ -5,8 +5,8 @@ from tests.practice.tables import choices
 from treatwise.errors import TreatwiseError
 from treatwise.practice import fitting
 from treatwise.practice.conformal import calibrate_sets
-from treatwise.practice.explanation import effects
 from treatwise.practice.fitting import fit_predictor, training_sample
+from treatwise.practice.inputs import columns_by_fact
 
 
 @pytest.fixture(scope="module", params=[False, True], ids=["default", "quick"])
@@ -53,9 +53,14 @@ def test_too_few_patients_to_promise_coverage_put_every_cluster_in_the_set():
 def test_effects_follow_the_true_rule(predictor):
     inputs = choices(1, seed=0)[0]
     inputs.values[0] = [-1, 2.5, 0.3, 1, 0, 0, 0, 0, 0]
-    moved = effects(predictor.predict, predictor.typical, inputs)
+    moved = predictor.effects(inputs)
     assert moved["y"][1] > 0.3
     assert abs(moved["x"][1]) < 0.08
+    for fact, columns in columns_by_fact(inputs.columns).items():
+        settings = np.repeat(inputs.values, 4, axis=0)
+        settings[:, columns] = predictor.typical[:, columns]
+        direct = predictor.predict(inputs)[0] - predictor.predict(settings).mean(axis=0)
+        assert moved[fact] == pytest.approx(direct, abs=1e-5)
 
 
 def test_the_same_seed_gives_the_same_model():

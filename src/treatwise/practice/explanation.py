@@ -11,8 +11,8 @@ from treatwise.practice.inputs import Inputs, Steps, columns_by_fact
 
 _QUARTERS = 4
 _SAMPLE = 4000
-MOST_FACTS = 160
-"""Facts tried for one patient: those furthest from typical, so that a long history takes no longer."""
+_MOST_TRIALS = 40
+"""Only the changes that move a patient furthest among others go through the whole model."""
 
 
 def typical_rows(inputs: Inputs) -> Annotated[Array, "quarter input"]:
@@ -30,34 +30,36 @@ def typical_rows(inputs: Inputs) -> Annotated[Array, "quarter input"]:
 
 
 def effects(
-    predict: Callable[[Inputs], Array], typical: Array, row: Inputs
+    predict: Callable[[Inputs], Array],
+    place: Callable[[Inputs], Array],
+    typical: Array,
+    row: Inputs,
+    fact_of: Array,
 ) -> dict[str, Annotated[Array, "label"]]:
-    """For each fact, the probabilities for `row` less their mean with that fact at its typical settings."""
+    """For each fact, the probabilities for `row` less their mean with that fact at its typical settings.
+
+    `fact_of` numbers each column's fact, and `place` gives the space in which patients are compared.
+    """
     own = row.values[0]
-    differs = (typical != own) & ~(np.isnan(typical) & np.isnan(own))
-    unusual = {
-        fact: (columns, differs[:, columns].any(axis=1))
-        for fact, columns in columns_by_fact(row.columns).items()
-    }
-    tried = sorted(
-        (fact for fact in unusual if unusual[fact][1].any()), key=lambda fact: -unusual[fact][1].sum()
-    )
-    changes: list[tuple[str, Array, float]] = []
-    for fact in tried[:MOST_FACTS]:
-        columns, quarters = unusual[fact]
-        settings = [setting.tobytes() for setting in typical[quarters][:, columns]]
-        for setting in dict.fromkeys(settings):
-            changed = own.copy()
-            changed[columns] = np.frombuffer(setting, dtype=typical.dtype)
-            changes.append((fact, changed, settings.count(setting) / _QUARTERS))
-    if not changes:
-        return {}
-    facts, rows, shares = zip(*changes, strict=True)
-    steps = row.steps and _without(row.steps, ("", *facts))
-    probabilities = predict(Inputs(np.stack([own, *rows]), row.columns, steps))
+    quarter, column = np.nonzero((typical != own) & ~(np.isnan(typical) & np.isnan(own)))
+    # A trial is one fact at one setting. Quarters that agree on a setting follow each other, and share a trial.
+    fact, quarter = np.divmod(np.unique(fact_of[column] * _QUARTERS + quarter), _QUARTERS)
+    alike = (typical[1:] == typical[:-1]) | (np.isnan(typical[1:]) & np.isnan(typical[:-1]))
+    changes = np.array([np.bincount(fact_of, ~each) > 0 for each in alike])
+    opens = (quarter == 0) | changes[quarter - 1, fact]
+    share = np.diff(np.append(np.flatnonzero(opens), len(opens))) / _QUARTERS
+    fact, quarter = fact[opens], quarter[opens]
+    trials = np.vstack([own, np.where(fact_of == fact[:, None], typical[quarter], own)])
+
+    places = place(Inputs(trials, row.columns))
+    kept = np.argsort(-share * np.linalg.norm(places[1:] - places[0], axis=1), kind="stable")[:_MOST_TRIALS]
+    kept = np.flatnonzero(np.isin(fact, fact[kept]))
+    names = [row.columns[first].fact for first in (fact_of == fact[kept, None]).argmax(axis=1)]
+    steps = row.steps and _without(row.steps, ("", *names))
+    probabilities = predict(Inputs(trials[np.append(0, kept + 1)], row.columns, steps))
     found: dict[str, Array] = {}
-    for fact, share, changed in zip(facts, shares, probabilities[1:], strict=True):
-        found[fact] = found.get(fact, 0) + share * (probabilities[0] - changed)
+    for name, weight, changed in zip(names, share[kept], probabilities[1:], strict=True):
+        found[name] = found.get(name, 0) + weight * (probabilities[0] - changed)
     return found
 
 

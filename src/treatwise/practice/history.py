@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -121,19 +122,24 @@ def _history_blocks(vocabulary: Vocabulary, timeline: Timeline) -> Iterator[Bloc
     column = vocabulary.columns(records)
     count, latest = timeline.recall(column, len(vocabulary.tracked))
     number = np.array([code.kind == "number" for code in vocabulary.tracked], dtype=bool)
-    every = np.ones_like(number)
     value = _at(events.value, latest[:, number])
     earlier = np.where(count[:, number] > 1, _previous_alike(column)[latest[:, number]], -1)
-    names = np.array([code.name for code in vocabulary.tracked], dtype=object)
-    for measure, codes, values in (
-        (COUNT, every, count),
-        (SINCE, every, now[:, None] - _at(events.time, latest)),
-        (DECISIONS_SINCE, every, so_far[:, None] - _at(made, latest)),
-        (IN_LAST_STEP, every, _at(timeline.step, latest) == _at(timeline.step, last)[:, None]),
-        (VALUE, number, value),
-        (CHANGE, number, value - _at(events.value, earlier)),
+    for measure, numbers_only, values in (
+        (COUNT, False, count),
+        (SINCE, False, now[:, None] - _at(events.time, latest)),
+        (DECISIONS_SINCE, False, so_far[:, None] - _at(made, latest)),
+        (IN_LAST_STEP, False, _at(timeline.step, latest) == _at(timeline.step, last)[:, None]),
+        (VALUE, True, value),
+        (CHANGE, True, value - _at(events.value, earlier)),
     ):
-        yield [Input(measure, name) for name in names[codes]], values
+        yield _code_inputs(vocabulary, measure, numbers_only), values
+
+
+@lru_cache(maxsize=64)
+def _code_inputs(vocabulary: Vocabulary, measure: str, numbers_only: bool) -> list[Input]:
+    return [
+        Input(measure, code.name) for code in vocabulary.tracked if code.kind == "number" or not numbers_only
+    ]
 
 
 def _at(values: Array, places: Array) -> Array:

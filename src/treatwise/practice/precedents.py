@@ -1,6 +1,7 @@
 """Similar past patients, looked up in a study's records. They are never part of a model."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated
 
 import numpy as np
@@ -11,12 +12,12 @@ from treatwise.records.clock import Clock
 
 MOST_SEARCHED = 50_000
 """In a larger cohort, an even sample of this many decisions is searched."""
-_SHOWN = 5
+_SHOWN, _CANDIDATES = 5, 1000
 
 
 @dataclass(frozen=True)
 class SimilarPatient:
-    """Another patient's decision. `similarity` is 1 if alike in all that matters, 0 if as far as most are."""
+    """Another patient's decision. `similarity` is 1 if alike in all that matters, 0 at the mean distance."""
 
     patient: str
     time: int | float | str
@@ -33,6 +34,10 @@ class Precedents:
     ids: Annotated[Array, "patient"]
     clock: Clock
 
+    @cached_property
+    def _lengths(self) -> Annotated[Array, "decision"]:
+        return np.asarray(np.einsum("df,df->d", self.places, self.places))
+
     def nearest(
         self, place: Annotated[Array, "feature"], patient: str, time: float
     ) -> tuple[SimilarPatient, ...]:
@@ -40,12 +45,13 @@ class Precedents:
         decisions = self.decisions
         if not len(decisions):
             return ()
-        distance = np.einsum("df,df->d", self.places, self.places) - 2 * self.places @ place + place @ place
-        distance = distance.clip(0).round(5)
-        usual = float(np.median(distance)) or 1.0
-        earlier = np.flatnonzero(decisions.time < time) if self.clock.dated else np.arange(len(decisions))
+        distance = (self._lengths - 2 * (self.places @ place) + place @ place).clip(0).round(4)
+        usual = float(distance.mean()) or 1.0
+        rows = np.flatnonzero(decisions.time < time) if self.clock.dated else np.arange(len(decisions))
+        if len(rows) > _CANDIDATES:
+            rows = rows[distance[rows] <= np.partition(distance[rows], _CANDIDATES)[_CANDIDATES]]
         found: dict[str, SimilarPatient] = {}
-        for row in earlier[np.argsort(distance[earlier], kind="stable")]:
+        for row in rows[np.argsort(distance[rows], kind="stable")]:
             other = self.ids[decisions.patient[row]]
             if other != patient and other not in found:
                 given = tuple(

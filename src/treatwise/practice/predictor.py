@@ -1,6 +1,7 @@
 """A fitted practice model, on a table of inputs."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated
 
 import numpy as np
@@ -10,6 +11,7 @@ from treatwise.arrays import Array
 from treatwise.practice.blend import Blend
 from treatwise.practice.conformal import Conformal
 from treatwise.practice.decoder import sigmoid
+from treatwise.practice.explanation import effects
 from treatwise.practice.hierarchy import Hierarchy
 from treatwise.practice.inputs import Input, Inputs
 from treatwise.practice.likeness import Likeness
@@ -30,6 +32,17 @@ class Predictor:
     def __repr__(self) -> str:
         return (
             f"Predictor({self.model.kind}, {len(self.columns)} inputs, {len(self.hierarchy.labels)} labels)"
+        )
+
+    @cached_property
+    def fact_of(self) -> Annotated[Array, "input"]:
+        """A number for each column's fact."""
+        return np.unique([column.fact for column in self.columns], return_inverse=True)[1]
+
+    def effects(self, row: Inputs, given: int | None = None) -> dict[str, Annotated[Array, "label"]]:
+        """How much each of the facts that matter most adds to each label's probability, for one `row`."""
+        return effects(
+            lambda rows: self.given(self.predict(rows), given), self.place, self.typical, row, self.fact_of
         )
 
     def predict(self, inputs: Inputs | Annotated[Array, "row input"]) -> Annotated[Array, "row label"]:

@@ -7,8 +7,7 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.practice import history
-from treatwise.practice.explanation import effects
-from treatwise.practice.inputs import Inputs, columns_by_fact
+from treatwise.practice.inputs import Inputs
 from treatwise.practice.predictor import Predictor
 from treatwise.records.clock import Clock
 
@@ -35,15 +34,12 @@ def find_reasons(
     clock: Clock,
 ) -> tuple[Reason, ...]:
     """Explain the leading cluster, and the leading value of its likeliest features."""
-    moved = effects(lambda rows: predictor.given(predictor.predict(rows), given), predictor.typical, row)
-    places = columns_by_fact(row.columns)
+    moved = predictor.effects(row, given)
     reasons = []
     for label in _leading_labels(predictor, probabilities):
         strongest = sorted(moved, key=lambda fact: -abs(moved[fact][label]))[:_FACTS_PER_LABEL]
         reasons += [
-            Reason(
-                predictor.hierarchy.labels[label], fact, _spell(row, places[fact], clock), round(effect, 4)
-            )
+            Reason(predictor.hierarchy.labels[label], fact, _spell(row, fact, clock), round(effect, 4))
             for fact in strongest
             if abs(effect := float(moved[fact][label])) >= _SMALLEST_EFFECT
         ]
@@ -60,14 +56,15 @@ def _leading_labels(predictor: Predictor, probabilities: Array) -> list[int]:
     return list(leading.values())[:_LABELS]
 
 
-def _spell(row: Inputs, places: Array, clock: Clock) -> str:
+def _spell(row: Inputs, fact: str, clock: Clock) -> str:
     """One fact's columns, as a phrase."""
+    places = [place for place, column in enumerate(row.columns) if column.fact == fact]
     columns = [row.columns[place] for place in places]
     cells = {column.name: float(row.values[0, place]) for column, place in zip(columns, places, strict=True)}
     unit = "day" if clock.dated else clock.unit
     if categories := [column.name for column in columns if column.categorical]:
         held = next((name for name in categories if cells[name] == 1), "none of the usual values")
-        return held.removeprefix(f"{columns[0].fact} = ") or "not recorded"
+        return held.removeprefix(f"{fact} = ") or "not recorded"
     if history.COUNT in cells:
         if not (count := cells[history.COUNT]):
             return "never recorded"
