@@ -59,6 +59,12 @@ def test_flags():
     assert "unknown_treatment" in codes(advice([15, 16], treatment="leeches"))
 
 
+def test_a_score_after_the_end_of_the_course_is_flagged():
+    assert "later_score" in codes(advice([30, 5], treatment="end treatment"))
+    assert "later_score" in codes(advice([20] * 8 + [2]))
+    assert "later_score" not in codes(advice([20] * 8))
+
+
 def test_without_a_score_there_is_a_flag_and_a_condition_on_the_score_forbids():
     planner = fitted("demo")
     given = advice(

@@ -17,7 +17,7 @@ def treated(planner, clinic, patients=1000):
 
 
 @pytest.mark.parametrize(
-    "name", ["demo", "additive", "thresholds", "delayed", "responders", "dropout", "adherence"]
+    "name", ["demo", "additive", "thresholds", "delayed", "responders", "set-point", "dropout", "adherence"]
 )
 def test_the_plan_gains_most_of_what_the_true_model_would(name):
     clinic = CLINICS[name]
@@ -38,6 +38,11 @@ def test_with_thin_data_it_follows_usual_care(seed):
     planner, courses = fit_planner(clinic, clinic.courses(50, seed)), clinic.courses(300, 99)
     choice = planner.decide(courses.seen_at(1))
     assert (choice.action == choice.usual).mean() > 0.9
+
+
+def test_an_effect_fades_only_where_it_does():
+    assert fitted("set-point").dynamics.fading > 0.5
+    assert abs(fitted("additive").dynamics.fading) < 0.25
 
 
 def test_the_cheap_dose_that_loses_patients_is_avoided():

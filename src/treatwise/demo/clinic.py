@@ -84,6 +84,13 @@ def _responder_change(case: Case) -> tuple[Array, ...]:
     return (0.9 - lean) * room, (0.9 + lean) * room, 0.9 * room
 
 
+def _set_point_change(case: Case) -> tuple[Array, ...]:
+    """Severity springs back to the patient's own level, so an effect is all but gone a visit later."""
+    natural = 0.8 * (55 + 10 * case.trait - case.severity)
+    older = case["age"] > 48
+    return natural - 4.0 * older, natural - 4.0 * ~older, natural - 2.5
+
+
 def _natural_change(case: Case) -> tuple[Array, ...]:
     return (0.08 * (28 + 2 * case.trait - case.severity),) * 3
 
@@ -130,6 +137,16 @@ CLINICS = {
         change=_responder_change,
         two_kinds=True,
         whole_scores=False,
+    ),
+    "set-point": Clinic(
+        "Scores spring back to each patient's own level",
+        _PAIN,
+        _plan({"A": Action(cost=50), "B": Action(cost=55), "C": Action(cost=90)}, worth=30),
+        intake=(60, 10),
+        change=_set_point_change,
+        habit=lambda case: (0.3, (case["age"] - 45) / 30, (case.severity - 55) / 12),
+        wander=4.0,
+        noise=4.0,
     ),
     "dropout": Clinic(
         "The cheap dose scores as well, and loses patients",

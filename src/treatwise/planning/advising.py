@@ -16,6 +16,7 @@ from treatwise.planning.grid import Grid
 from treatwise.planning.paper.appraisal import paper_appraise, paper_band
 from treatwise.planning.paper.policies import PaperPolicy, view_of
 from treatwise.planning.policies import Policy
+from treatwise.planning.rows import numbers
 from treatwise.planning.schedule import lay_out, open_visits
 from treatwise.records.records import Records
 from treatwise.records.rules import as_known_at
@@ -26,11 +27,20 @@ _BATCH_OPTIONS = 4000
 
 @dataclass(frozen=True)
 class Waiting:
-    """Each patient's course so far, and the `visit` and `time` of the decision that they wait for."""
+    """Each patient's course so far, and the `visit` and `time` of the decision that they wait for.
+
+    A patient who has `returned` has a score after the end of their course.
+    """
 
     courses: Courses
     visit: Annotated[Array, "patient"]
     time: Annotated[Array, "patient"]
+    returned: Annotated[Array, "patient"]
+
+    def take(self, patients: Array) -> "Waiting":
+        return Waiting(
+            self.courses.take(patients), self.visit[patients], self.time[patients], self.returned[patients]
+        )
 
 
 def find_waiting(plan: Plan, records: Records, at: Array | float | None) -> Waiting:
@@ -41,7 +51,9 @@ def find_waiting(plan: Plan, records: Records, at: Array | float | None) -> Wait
     visit, time = open_visits(plan, records, layout, at)
     # The patient is here, so they have not dropped out, and their last treatment has lasted until now.
     courses = replace(courses, action=carried(courses.action, courses.decided, NO_ACTION))
-    return Waiting(courses, np.where(courses.ending == Ending.ENDED, courses.last, visit), time)
+    scores = np.bincount(numbers(records, "outcome", "score").patient, minlength=len(records))
+    visit = np.where(courses.ending == Ending.ENDED, courses.last, visit)
+    return Waiting(courses, visit, time, scores > courses.count.sum(axis=1))
 
 
 def advise(
@@ -51,29 +63,19 @@ def advise(
     advice: dict[int, Advice] = {}
     ended, plan = waiting.courses.ending == Ending.ENDED, grid.objective.plan
     size = max(_BATCH_OPTIONS // (len(plan.actions) * plan.visits), 1)
-    for key in np.unique(2 * waiting.visit + ended).tolist():
-        alike = np.flatnonzero(2 * waiting.visit + ended == key)
+    kind = 2 * waiting.visit + ended
+    for alike in (np.flatnonzero(kind == each) for each in np.unique(kind)):
         for patients in np.split(alike, range(size, len(alike), size)):
-            seen, times = waiting.courses.take(patients).seen_at(key // 2), waiting.time[patients].tolist()
-            advice.update(
-                zip(
-                    patients.tolist(),
-                    _advise(grid, paper, usual, seen, times, key % 2 == 1, following),
-                    strict=True,
-                )
-            )
+            given = _advise(grid, paper, usual, waiting.take(patients), following)
+            advice.update(zip(patients.tolist(), given, strict=True))
     return [advice[patient] for patient in range(len(advice))]
 
 
 def _advise(
-    grid: Grid,
-    paper: PaperPolicy | None,
-    usual: Policy,
-    seen: Courses,
-    times: list[float],
-    ended: bool,
-    following: bool,
+    grid: Grid, paper: PaperPolicy | None, usual: Policy, alike: Waiting, following: bool
 ) -> Iterator[Advice]:
+    """The patients are `alike` in their visit, and in whether care was ended."""
+    seen, ended = alike.courses.seen_at(int(alike.visit[0])), alike.courses.ending[0] == Ending.ENDED
     objective, track = grid.objective, grid.dynamics.track(seen)
     band, well = believed(grid, track)
     if paper:
@@ -82,7 +84,9 @@ def _advise(
     beliefs = wording.beliefs_of(
         band, None if paper or objective.outcome.well is None else well, seen.last_score
     )
-    patients = zip(times, beliefs, patient_flags(grid, seen, track), strict=True)
+    patients = zip(
+        alike.time.tolist(), beliefs, patient_flags(grid, seen, track, alike.returned), strict=True
+    )
     if ended or seen.visits == objective.plan.visits:
         why = wording.ENDED if ended else wording.COMPLETE
         return (

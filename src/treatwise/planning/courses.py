@@ -78,6 +78,15 @@ class Courses:
         return np.asarray(np.arange(self.visits) <= self.last[:, None])
 
     @property
+    def scored(self) -> Annotated[Array, "patient visit"]:
+        return np.asarray(self.count > 0)
+
+    @property
+    def outcomes(self) -> Annotated[Array, "patient visit"]:
+        """The scored visits after intake."""
+        return np.asarray(self.scored & (np.arange(self.visits) > 0))
+
+    @property
     def previous(self) -> Annotated[Array, "patient visit"]:
         """The action in force on arriving at each visit."""
         return earlier(self.action, NO_ACTION)
@@ -88,11 +97,11 @@ class Courses:
 
     @property
     def first_score(self) -> Annotated[Array, "patient"]:
-        return self.score[np.arange(len(self)), (self.count > 0).argmax(axis=1)]
+        return self.score[np.arange(len(self)), self.scored.argmax(axis=1)]
 
     @property
     def last_score(self) -> Annotated[Array, "patient"]:
-        return carried(self.latest, self.count > 0)[:, -1]
+        return carried(self.latest, self.scored)[:, -1]
 
     def sample(self, visits: int) -> "Courses":
         """Evenly spaced patients, with at most about this many visits between them."""

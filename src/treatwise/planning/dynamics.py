@@ -65,6 +65,7 @@ class Track:
 class Dynamics:
     """The model of `filtering`. `change` is g; `leaving` is the log-odds of dropping out, less `log_odds`.
 
+    `fading` is the share of an action's effect that `change` undoes a visit later, through the previous action.
     `dropouts` is how many were learned from. With none, nobody is expected to leave.
     """
 
@@ -74,6 +75,7 @@ class Dynamics:
     shapes: Shapes
     noise: Noise
     change: Surface
+    fading: float
     leaving: Surface
     log_odds: float
     dropouts: int

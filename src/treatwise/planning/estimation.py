@@ -19,15 +19,15 @@ from treatwise.planning.features import learn_terms
 from treatwise.planning.filtering import SEVERITY, own_drift, step
 from treatwise.planning.leaving import fit_leaving
 from treatwise.planning.objective import Objective
-from treatwise.planning.shrinkage import shrink
+from treatwise.planning.shrinkage import Family, shrink
 from treatwise.planning.subgroups import with_subgroups
 from treatwise.planning.surface import (
-    CONSTANT,
     SHARED,
     Columns,
     Surface,
     change_columns,
     course_columns,
+    effect_columns,
     learn_shapes,
     leaving_columns,
 )
@@ -35,6 +35,7 @@ from treatwise.planning.variances import first_guess, fit_noise, forecast_errors
 
 EXPLORED_VISITS = 200_000
 _LEAVING_VISITS = 500_000
+_FADING_STEPS = 2
 _MOST_PLAIN = 150
 _MOST_MODIFIERS = 150
 
@@ -51,7 +52,7 @@ def fit_dynamics(objective: Objective, courses: Courses) -> Dynamics:
     """The variances and subgroups are found on a sample of a large cohort; the effects use everyone."""
     some = courses.sample(EXPLORED_VISITS)
     treatments = objective.treatments
-    terms, scores = learn_terms(some), courses.score[courses.count > 0]
+    terms, scores = learn_terms(some), courses.score[courses.scored]
     plain = range(1, min(len(terms), _MOST_PLAIN))
     varying, given = plain[: _MOST_MODIFIERS // (2 * len(treatments))], len(terms)
     adherence = learn_adherence(terms.of(some), some)
@@ -61,13 +62,14 @@ def fit_dynamics(objective: Objective, courses: Courses) -> Dynamics:
         return change_columns(treatments, plain, varying, found, passing, adherence is not None)
 
     dynamics = Dynamics(
-        objective.outcome.range,
-        float(np.nanmean(courses.first_score)),
-        terms,
-        learn_shapes(scores, courses.visits),
-        first_guess(objective.outcome, some),
-        _flat(columns(), courses),
-        _flat(leaving_columns(treatments, plain, varying), courses),
+        limits=objective.outcome.range,
+        intake=float(np.nanmean(courses.first_score)),
+        terms=terms,
+        shapes=learn_shapes(scores, courses.visits),
+        noise=first_guess(objective.outcome, some),
+        change=_flat(columns(), courses),
+        fading=0.0,
+        leaving=_flat(leaving_columns(treatments, plain, varying), courses),
         log_odds=0,
         dropouts=0,
         adherence=adherence,
@@ -76,15 +78,10 @@ def fit_dynamics(objective: Objective, courses: Courses) -> Dynamics:
     # A regression on severity would mistake the error of measurement for a pull towards the mean, and the
     # variances would then bend to suit it. So they are first fitted about the mean course alone.
     dynamics = _regress(dynamics, course_columns(), some)
-    dynamics = replace(
-        dynamics, noise=fit_noise(dynamics, objective.outcome, some, dynamics.track(some), False)
-    )
+    dynamics = fit_noise(dynamics, objective.outcome, some, responses=False)
     for last in (False, True):
         dynamics = _regress(dynamics, columns(dynamics), some)
-        track = dynamics.track(some)
-        dynamics = replace(
-            dynamics, noise=fit_noise(dynamics, objective.outcome, some, track, responses=last)
-        )
+        dynamics = fit_noise(dynamics, objective.outcome, some, responses=last)
         if not last:
             dynamics = _regress(dynamics, columns(dynamics), some)
         dynamics = replace(dynamics, unevenness=learn_unevenness(some, dynamics.track(some)))
@@ -104,9 +101,24 @@ def typical_surprise(dynamics: Dynamics) -> float:
 
 
 def _regress(dynamics: Dynamics, columns: Columns, courses: Courses) -> Dynamics:
-    evidence = change_evidence(dynamics, columns, courses, courses.count > 0)
-    fitted = shrink(evidence.gram, evidence.score, columns.family, typical_surprise(dynamics))
-    return replace(dynamics, change=Surface(columns, len(courses.actions), *fitted))
+    evidence = change_evidence(dynamics, columns, courses, courses.scored)
+    unit, fading, effects = typical_surprise(dynamics), dynamics.fading, np.zeros(len(columns))
+    # An effect need not last as severity does. The share that fades multiplies every effect, so it is fitted
+    # by Gauss-Newton steps, as one more coefficient.
+    for _ in range(_FADING_STEPS if columns.next_visit.any() else 1):
+        slope = -columns.next_visit @ effects
+        design = np.column_stack([columns.fading_by(fading), slope / unit])
+        score = design.T @ (evidence.score + evidence.gram @ slope * fading)
+        fitted, covariance = shrink(
+            design.T @ evidence.gram @ design, score, np.append(columns.family, Family.EFFECT), unit
+        )
+        if effects.any():
+            fading = float(np.clip(fitted[-1] / unit, -1, 1))
+        effects = fitted[:-1]
+    change = Surface(
+        columns, len(courses.actions), columns.fading_by(fading) @ effects, design @ covariance @ design.T
+    )
+    return replace(dynamics, change=change, fading=fading)
 
 
 def change_evidence(dynamics: Dynamics, columns: Columns, courses: Courses, counted: Array) -> Evidence:
@@ -145,11 +157,13 @@ def _traces(
 
 def _search(dynamics: Dynamics, courses: Courses, treatments: Array, known: list[int]) -> Dynamics:
     track, effects = dynamics.track(courses), np.append(SHARED, treatments)
-    columns = Columns(effects, 0 * effects, 0 * effects + CONSTANT, 0 * effects)
+    columns = effect_columns(treatments)
+    lasting = columns.fading_by(dynamics.fading)[:, : len(effects)].T
     surprises = np.nan_to_num(courses.score - track.beliefs.expected).T
     variance = dynamics.surprise_variance(track)
     error, weight = np.zeros((2, len(effects), len(courses)))
     for visit, traces in _traces(dynamics, columns, courses, track):
+        traces = lasting @ traces
         weighted = traces * (courses.count[:, visit] > 0) / variance[visit]
         error += weighted * surprises[visit]
         weight += weighted * traces

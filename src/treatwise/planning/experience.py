@@ -39,7 +39,7 @@ def learn_experience(courses: Courses, some: Courses, track: Track) -> Experienc
     shapes = track.shapes.transpose(0, 2, 1)[in_care & (some.action.T >= 0)]
     lasting, passing = shapes[:, :LASTING], shapes[:, LASTING:ADHERENCE]
     foresight = np.linalg.solve(lasting.T @ lasting + np.eye(LASTING), lasting.T @ passing).T
-    scores = courses.latest[courses.count > 0]
+    scores = courses.latest[courses.scored]
     margin = 0.5 * scores.std() + 1e-6
     return Experience(
         patients=int(courses.decided.any(axis=1).sum()),

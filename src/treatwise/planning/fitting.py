@@ -73,7 +73,7 @@ def fit_planner(
 
 
 def _require_outcomes(courses: Courses) -> None:
-    followed = (courses.count > 0) & (courses.previous >= 0)
+    followed = courses.scored & (courses.previous >= 0)
     if followed.any(axis=1).sum() < SMALLEST_GROUP:
         raise TreatwiseError(
             f"Fewer than {SMALLEST_GROUP} patients are scored after a treatment: too few to plan from.",

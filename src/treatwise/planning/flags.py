@@ -14,18 +14,22 @@ _FAR = 3.0
 """A course is far from its forecast at this many SDs, for the latest score or for all of them together."""
 
 _LONG_GAP = 3
+_RETURNED = Finding(
+    "later_score", "A score was taken after this course ended, and is not in the estimate. Review it."
+)
 
 
-def patient_flags(grid: Grid, seen: Courses, track: Track) -> list[list[Finding]]:
+def patient_flags(grid: Grid, seen: Courses, track: Track, returned: Array) -> list[list[Finding]]:
+    """Each patient's flags. One who has `returned` was scored after the end of their course."""
     flags: list[list[Finding]] = [[] for _ in range(len(seen))]
-    for applies, flag in _checks(grid, seen, track):
+    for applies, flag in ((returned, _RETURNED), *_checks(grid, seen, track)):
         for patient in np.flatnonzero(applies):
             flags[patient].append(flag)
     return flags
 
 
 def _checks(grid: Grid, seen: Courses, track: Track) -> Iterator[tuple[Array, Finding]]:
-    objective, scored, reliable = grid.objective, seen.count > 0, grid.objective.outcome.reliable
+    objective, scored, reliable = grid.objective, seen.scored, grid.objective.outcome.reliable
     latest = carried(seen.latest, scored)
     since_intake = objective.improvement(latest[:, -1], seen.first_score) <= -reliable
     since_last = carried(objective.improvement(latest, earlier(latest, np.nan)), scored)[:, -1] <= -reliable

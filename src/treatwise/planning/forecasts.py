@@ -48,7 +48,7 @@ class Bands:
 
 def learn_bands(courses: Courses, expected: Array, variance: Array, limits: tuple[float, float]) -> Bands:
     """Quantiles of the errors in bands of the forecast, taken at the level that covers 90% in all."""
-    scored = (courses.count > 0) & (np.arange(courses.visits) > 0)
+    scored = courses.outcomes
     mean, sd, score = expected[scored], np.sqrt(variance[scored]), courses.score[scored]
     if len(score) < _PER_BAND:
         # So few errors understate those of new patients, and say little about their shape.

@@ -53,7 +53,8 @@ class Lessons:
 
 def no_lessons(actions: int) -> Lessons:
     weights = len(_KINDS) * actions
-    return Lessons(*map(np.zeros, ((weights, weights), weights, actions, actions, ())))
+    none = np.zeros(actions)
+    return Lessons(np.zeros((weights, weights)), np.zeros(weights), none, none, np.zeros(()))
 
 
 def _directions(dynamics: Dynamics) -> Annotated[Array, "column weight"]:
@@ -65,7 +66,7 @@ def _directions(dynamics: Dynamics) -> Annotated[Array, "column weight"]:
         tilt = 4 * (level * shapes.scale + shift * (shapes.centre - (low + high) / 2)) / (high - low)
         personal = surface.coefficients * (columns.action == action) * (columns.term > 0)
         directions += [shift, tilt, 40 * personal / (high - low)]
-    return np.array(directions).T
+    return columns.fading_by(dynamics.fading) @ np.array(directions).T
 
 
 def taught(dynamics: Dynamics, lessons: Lessons) -> Dynamics:

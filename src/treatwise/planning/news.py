@@ -56,17 +56,12 @@ def digest(courses: Courses) -> str:
     return hashlib.sha256(np.nan_to_num(courses.score).tobytes() + courses.action.tobytes()).hexdigest()[:16]
 
 
-def outcomes(courses: Courses) -> Annotated[Array, "patient visit"]:
-    """The scored visits after intake."""
-    return (courses.count > 0) & (np.arange(courses.visits) > 0)
-
-
 def find_news(
     layout: Layout, ids: Array, dated: bool, known: tuple[Extract, ...] = (), through: float | None = None
 ) -> News:
     """What records add to the `known` extracts, whose latest score, with dates, was at `through`."""
     courses, scores, schedule = layout.courses, layout.scores, layout.schedule
-    scored, marks = outcomes(courses), mark_scores(ids, courses)
+    scored, marks = courses.outcomes, mark_scores(ids, courses)
     if not dated:
         return News(scored, courses.in_care, marks[scored], repeated=_repeated(known, marks[scored]))
     since, later = -np.inf if through is None else through, np.zeros_like(scored)

@@ -19,7 +19,7 @@ from treatwise.planning.experience import Experience
 from treatwise.planning.forecasts import Bands, Forecasts, forecast_scores
 from treatwise.planning.grid import Grid
 from treatwise.planning.learning import Lessons, learn, no_lessons, taught
-from treatwise.planning.news import Extract, News, digest, find_news, outcomes
+from treatwise.planning.news import Extract, News, digest, find_news
 from treatwise.planning.objective import Objective
 from treatwise.planning.paper.model import PaperModel
 from treatwise.planning.paper.personal import Foreign
@@ -147,7 +147,7 @@ class Planner:
         Courses are taken to be new, unless they are the very same.
         """
         if isinstance(data, Courses):
-            courses, news = data, News(outcomes(data), data.in_care, np.zeros(0, np.uint64), self.through)
+            courses, news = data, News(data.outcomes, data.in_care, np.zeros(0, np.uint64), self.through)
         else:
             layout = lay_out(self.objective.plan, data)
             courses = layout.courses

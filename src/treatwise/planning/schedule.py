@@ -182,9 +182,7 @@ def _enter_endings(courses: Courses, schedule: Schedule, plan: Plan, records: Re
 def _enter_bare_visits(courses: Courses, needs: Array, scored_at: Array) -> None:
     """An action that is made of no therapy is what a patient got who was scored, untreated, and came back."""
     if (bare := np.flatnonzero(~needs.any(axis=1))).size:
-        untreated = (
-            (courses.count > 0) & ~courses.decided & (np.arange(courses.visits) < courses.last[:, None])
-        )
+        untreated = courses.scored & ~courses.decided & (np.arange(courses.visits) < courses.last[:, None])
         courses.action[untreated], courses.time[untreated] = bare[0], scored_at[untreated]
         courses.decided[untreated] = True
 
@@ -213,7 +211,7 @@ def _enter_scores(courses: Courses, scores: Events, visit: Array) -> Annotated[A
     """Enter the scores, and return the time of each visit's latest."""
     cell = (scores.patient, visit)
     total, courses.count[:] = _sum_by_visit(courses, cell, scores.value)
-    np.divide(total, courses.count, out=courses.score, where=courses.count > 0)
+    np.divide(total, courses.count, out=courses.score, where=courses.scored)
     newest = np.full(courses.score.shape, -np.inf)
     np.maximum.at(newest, cell, scores.time)
     final = scores.time == newest[cell]

@@ -12,7 +12,11 @@ _ROUNDS = 12
 
 
 class Family(IntEnum):
-    """Coefficients that are alike before the data are seen."""
+    """Coefficients that are alike before the data are seen.
+
+    BASELINE, COURSE and DETAIL hold under every treatment, from the most expected to the least. An EFFECT is one
+    treatment's own. It varies by a MODIFIER, by a SUBGROUP that was searched for and, least of all, by a NUANCE.
+    """
 
     BASELINE = 0
     COURSE = 1
@@ -20,6 +24,7 @@ class Family(IntEnum):
     MODIFIER = 3
     DETAIL = 4
     SUBGROUP = 5
+    NUANCE = 6
 
 
 # For each family, how many of ten imagined coefficients are of each scale.
@@ -31,6 +36,7 @@ _EXPECTED = np.array(
         [6, 1, 1.5, 1, 0.45, 0.05],
         [8, 0.8, 0.6, 0.4, 0.18, 0.02],
         [3, 1, 2, 2.5, 1.4, 0.1],
+        [9, 0.3, 0.3, 0.25, 0.13, 0.02],
     ]
 )
 

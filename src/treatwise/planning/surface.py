@@ -86,6 +86,17 @@ class Columns:
         rows *= ((under == action) | (under == SHARED))[self.action - SHARED]
         return np.asarray(rows)
 
+    @cached_property
+    def next_visit(self) -> Annotated[Array, "column column"]:
+        """Turns the coefficients of each action's effect into the same effect of the previous action."""
+        effects = (self.shape == CONSTANT) & (self.action >= 0)
+        follows = (self.shape[:, None] == PREVIOUS + self.action) & (self.term[:, None] == self.term)
+        return np.asarray(follows & effects & (self.action == SHARED)[:, None], dtype=float)
+
+    def fading_by(self, share: float) -> Annotated[Array, "column column"]:
+        """Turns coefficients into those under which this share of each effect is undone a visit later."""
+        return np.eye(len(self)) - share * self.next_visit
+
     def find(self, action: int, shape: int) -> Annotated[Array, "column"]:
         """Marks the column of this action and shape that is the same for every patient."""
         return np.asarray((self.action == action) & (self.term == 0) & (self.shape == shape))
@@ -105,6 +116,13 @@ def course_columns() -> Columns:
     return _columns((SHARED, 0, [CONSTANT, FIRST, TIME, *_PACE], Family.BASELINE))
 
 
+def effect_columns(treatments: Array) -> Columns:
+    """The change that all treatments share and each one's own; then each one's as the previous action."""
+    return _columns(
+        ([SHARED, *treatments], 0, CONSTANT, Family.EFFECT), (SHARED, 0, PREVIOUS + treatments, Family.NUANCE)
+    )
+
+
 def change_columns(
     treatments: Array, plain: range, varying: range, found: range, passing: bool, adherence: bool
 ) -> Columns:
@@ -118,19 +136,20 @@ def change_columns(
         (SHARED, [*plain, *found], CONSTANT, Family.COURSE),
         (SHARED, [*varying, *found], [LEVEL, FIRST, TIME, _FIRST_LEVEL, *_BENDS[1:4]], Family.DETAIL),
         (SHARED, varying if passing else [], _SURPRISE, Family.DETAIL),
-        (SHARED, 0, PREVIOUS + treatments, Family.DETAIL),
+        (SHARED, [0, *varying, *found], PREVIOUS + treatments, Family.NUANCE),
         ([-1, *treatments], 0, CONSTANT, Family.EFFECT),
         (treatments, 0, [LEVEL, TIME], Family.MODIFIER),
-        (treatments, 0, [FIRST, *_BENDS[1:4]], Family.DETAIL),
+        (treatments, 0, [FIRST, *_BENDS[1:4]], Family.NUANCE),
+        (treatments if passing else [], 0, _SURPRISE, Family.NUANCE),
         (treatments, varying, CONSTANT, Family.MODIFIER),
         (treatments, found, CONSTANT, Family.SUBGROUP),
-        (treatments, [*varying, *found], LEVEL, Family.DETAIL),
+        (treatments, [*varying, *found], LEVEL, Family.NUANCE),
         (treatments if adherence else [], 0, ADHERENCE, Family.BASELINE),
     ]
     for action in treatments:
         blocks += [
             (action, 0, PREVIOUS + action, Family.MODIFIER),
-            (action, varying, PREVIOUS + action, Family.DETAIL),
+            (action, varying, PREVIOUS + action, Family.NUANCE),
         ]
     return _columns(*blocks)
 
@@ -143,7 +162,7 @@ def leaving_columns(treatments: Array, plain: range, varying: range) -> Columns:
         (SHARED, plain, CONSTANT, Family.COURSE),
         ([-1, *treatments], 0, CONSTANT, Family.EFFECT),
         (treatments, 0, LEVEL, Family.MODIFIER),
-        (treatments, varying, CONSTANT, Family.DETAIL),
+        (treatments, varying, CONSTANT, Family.NUANCE),
     )
 
 

@@ -58,7 +58,7 @@ class VisitEncoder:
         return self.inputs(courses, *np.nonzero(_are_decisions(courses)))
 
     def inputs(self, courses: Courses, patient: Array, visit: Array) -> Inputs:
-        scored, previous, visits = courses.count > 0, courses.previous, np.arange(courses.visits)
+        scored, previous, visits = courses.scored, courses.previous, np.arange(courses.visits)
         latest, scores = carried(courses.latest, scored), scored.cumsum(axis=1)
         intake = np.where(scores > 0, courses.first_score[:, None], np.nan)
         history = (

@@ -1,6 +1,6 @@
 """Telling the error of measurement from real change: the filter's variances, by maximum likelihood."""
 
-from dataclasses import astuple, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Annotated
 
 import numpy as np
@@ -14,6 +14,7 @@ from treatwise.study.plan import Outcome
 
 _MOST_VISITS = 60_000
 _STEPS = 5
+_NUDGE = 1e-6
 _LEAST_UNEVEN = 0.5
 _SHOWN_BY = 9.0
 """Patients' own responses are modelled only if they raise twice the log-likelihood by this much."""
@@ -48,55 +49,80 @@ def forecast_errors(
     return errors
 
 
-def fit_noise(dynamics: Dynamics, outcome: Outcome, courses: Courses, track: Track, responses: bool) -> Noise:
-    """Fisher scoring, under a weak prior about the first guess. With `responses`, tries those too."""
-    some = slice(None, None, -(-courses.score.size // _MOST_VISITS))
-    around, change = track.beliefs.mean[some].T.copy(), track.change[:, some].copy()
-    start = replace(dynamics.noise, persistence=_fitted_persistence(dynamics, courses, track))
-    courses = courses.take(some)
-    later = courses.in_care.T & (np.arange(courses.visits) > 0)[:, None]
-    apart = later * (around - ((around * later).sum(axis=1) / np.maximum(later.sum(axis=1), 1))[:, None])
-    scored = courses.count.T > 0
-    units = np.array([1, *[dynamics.shapes.scale**2] * 6])
-    guess = np.array(astuple(first_guess(outcome, courses))) / units
-
-    def run(values: Array) -> tuple[Array, Array, float]:
-        noise = Noise(*(values * units).tolist())
-        gains = find_gains(noise, courses)
-        tilted = change + (noise.persistence - start.persistence) * apart
-        errors = forecast_errors(dynamics, noise, gains, courses, around, tilted)[scored]
-        variances = gains.surprise[scored]
-        misfit = (np.log(variances) + errors**2 / variances).sum() + (
-            ((values - guess) / _PRIOR_SD) ** 2
-        ).sum()
-        return errors, variances, float(misfit)
-
-    def improve(values: Array, free: int, steps: int) -> tuple[Array, float]:
-        values = np.append(np.clip(values, _LOWEST, _HIGHEST)[:free], values[free:])
-        errors, variances, misfit = run(values)
-        for _ in range(steps):
-            nudged = [run(values + 1e-6 * np.eye(len(values))[place]) for place in range(free)]
-            by_error = np.array([each[0] - errors for each in nudged]) / 1e-6 / np.sqrt(variances)
-            by_variance = np.array([each[1] - variances for each in nudged]) / 1e-6 / variances
-            slope = by_variance @ (errors**2 / variances - 1) / 2 - by_error @ (errors / np.sqrt(variances))
-            slope -= ((values - guess) / _PRIOR_SD**2)[:free]
-            curve = by_error @ by_error.T + by_variance @ by_variance.T / 2 + np.diag(_PRIOR_SD[:free] ** -2)
-            move = _bounded_move(slope, curve, values)
-            tries = ((trial, *run(trial)) for trial in (values + move / 3**halving for halving in range(4)))
-            better = next((each for each in tries if each[-1] < misfit), None)
-            if better is None:
-                break
-            gained, (values, errors, variances, misfit) = misfit - better[-1], better
-            if gained < 2:
-                break
-        return values, misfit
-
-    values, misfit = improve(np.array(astuple(start)) / units, len(units) - 1, _STEPS)
+def fit_noise(dynamics: Dynamics, outcome: Outcome, courses: Courses, responses: bool) -> Dynamics:
+    """With its noise refitted, under a weak prior about the first guess. With `responses`, tries those too."""
+    likelihood = _Likelihood(dynamics, outcome, courses)
+    fields = len(likelihood.start)
+    fit = _improved(likelihood, likelihood.start, fields - 1, _STEPS)
     if responses:
-        richer, richer_misfit = improve(values, len(units), 1)
-        if misfit - richer_misfit > _SHOWN_BY:
-            values = richer
-    return Noise(*(values * units).tolist())
+        richer = _improved(likelihood, fit.values, fields, 1)
+        if fit.misfit - richer.misfit > _SHOWN_BY:
+            fit = richer
+    return replace(dynamics, noise=likelihood.noise(fit.values))
+
+
+@dataclass(frozen=True)
+class _Fit:
+    """Each score's surprise and its variance under some `values`. `misfit` is -2 × the log-posterior."""
+
+    values: Annotated[Array, "field"]
+    errors: Annotated[Array, "score"]
+    variances: Annotated[Array, "score"]
+    misfit: float
+
+
+class _Likelihood:
+    """Of Noise's fields as values like `_LOWEST`, with the dynamics made linear about the present beliefs."""
+
+    def __init__(self, dynamics: Dynamics, outcome: Outcome, courses: Courses) -> None:
+        track, some = dynamics.track(courses), slice(None, None, -(-courses.score.size // _MOST_VISITS))
+        self.dynamics, self.courses = dynamics, courses.take(some)
+        self.around, self.change = track.beliefs.mean[some].T.copy(), track.change[:, some].copy()
+        self.units = np.array([1, *[dynamics.shapes.scale**2] * 6])
+        self.guess = np.array(astuple(first_guess(outcome, self.courses))) / self.units
+        self.persistence = _fitted_persistence(dynamics, courses, track)
+        self.start = np.array(astuple(replace(dynamics.noise, persistence=self.persistence))) / self.units
+        later = self.courses.in_care.T & (np.arange(courses.visits) > 0)[:, None]
+        typical = (self.around * later).sum(axis=1) / np.maximum(later.sum(axis=1), 1)
+        self.apart = later * (self.around - typical[:, None])
+
+    def noise(self, values: Array) -> Noise:
+        return Noise(*(values * self.units).tolist())
+
+    def at(self, values: Array) -> _Fit:
+        noise, scored = self.noise(values), self.courses.scored.T
+        gains = find_gains(noise, self.courses)
+        # Another persistence tilts the fitted change about each visit's mean severity.
+        change = self.change + (noise.persistence - self.persistence) * self.apart
+        errors = forecast_errors(self.dynamics, noise, gains, self.courses, self.around, change)[scored]
+        variances, prior = gains.surprise[scored], (((values - self.guess) / _PRIOR_SD) ** 2).sum()
+        return _Fit(
+            values, errors, variances, float((np.log(variances) + errors**2 / variances).sum() + prior)
+        )
+
+
+def _improved(likelihood: _Likelihood, values: Array, free: int, steps: int) -> _Fit:
+    """Fisher scoring of the first `free` values."""
+    fit = likelihood.at(np.append(np.clip(values, _LOWEST, _HIGHEST)[:free], values[free:]))
+    for _ in range(steps):
+        move = _scoring_move(likelihood, fit, free)
+        tries = (likelihood.at(fit.values + move / 3**shortening) for shortening in range(4))
+        better = next((each for each in tries if each.misfit < fit.misfit), fit)
+        gained, fit = fit.misfit - better.misfit, better
+        if gained < 2:
+            break
+    return fit
+
+
+def _scoring_move(likelihood: _Likelihood, fit: _Fit, free: int) -> Array:
+    nudged = [likelihood.at(fit.values + nudge) for nudge in _NUDGE * np.eye(len(fit.values))[:free]]
+    sd = np.sqrt(fit.variances)
+    by_error = np.array([each.errors - fit.errors for each in nudged]) / _NUDGE / sd
+    by_variance = np.array([each.variances - fit.variances for each in nudged]) / _NUDGE / fit.variances
+    slope = by_variance @ ((fit.errors / sd) ** 2 - 1) / 2 - by_error @ (fit.errors / sd)
+    slope -= ((fit.values - likelihood.guess) / _PRIOR_SD**2)[:free]
+    curve = by_error @ by_error.T + by_variance @ by_variance.T / 2 + np.diag(_PRIOR_SD[:free] ** -2)
+    return _bounded_move(slope, curve, fit.values)
 
 
 def _fitted_persistence(dynamics: Dynamics, courses: Courses, track: Track) -> float:
@@ -122,7 +148,7 @@ def _bounded_move(slope: Array, curve: Array, values: Array) -> Array:
 
 def learn_unevenness(courses: Courses, track: Track) -> Annotated[Array, "2 band"]:
     """In bands of the forecast: its mean, and the surprises' variance over that which the filter expects."""
-    scored = (courses.count > 0) & (np.arange(courses.visits) > 0)
+    scored = courses.outcomes
     expected = track.beliefs.expected[scored]
     squared = (courses.score[scored] - expected) ** 2 / track.gains.surprise.T[scored]
     bands = np.array_split(np.argsort(expected, kind="stable"), np.clip(len(expected) // 300, 1, 10))

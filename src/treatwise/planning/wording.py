@@ -43,10 +43,10 @@ _PAPER = Finding(
     "note",
 )
 _NOTHING = Finding("no_action_allowed", "No action is allowed for this patient.")
-
-FOLLOWING = Finding(
+_FOLLOWING = Finding(
     "usual_care", "The plan did worse than usual care on held-out patients, so this is usual care.", "note"
 )
+
 COMPLETE = Finding("course_complete", "The last visit with a decision is past.", "note")
 ENDED = Finding("care_ended", "Care has been ended. To plan again, record a new course.", "note")
 
@@ -138,12 +138,10 @@ class Wording:
             reason = _ADVISED[basis]
         elif tied:
             reason = "Too close to call against the advised action."
+        elif lead < 0:
+            reason = "Expected to do less well."
         else:
-            reason = (
-                "Expected to do less well."
-                if lead < 0
-                else "May do better, but the evidence is too weak to advise it."
-            )
+            reason = "May do better, but the evidence is too weak to advise it."
         if np.isfinite(change := objective.stated[place]):
             reason += f" Rests on the study's assumption that the score then changes by {change:g} a visit."
         course = tuple(
@@ -170,14 +168,10 @@ class Wording:
             yield _NOTHING
         elif basis == "paper":
             yield _PAPER
+        elif self.following:
+            yield _FOLLOWING
         elif basis == "usual care":
-            yield (
-                FOLLOWING
-                if self.following
-                else _THIN
-                if sum(each.allowed for each in options) > 1
-                else _UNSUPPORTED
-            )
+            yield _THIN if sum(each.allowed for each in options) > 1 else _UNSUPPORTED
         if tied := [f"'{each.action}'" for each in options if each.tied]:
             yield Finding(
                 "near_tie",

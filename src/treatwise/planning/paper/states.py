@@ -43,7 +43,7 @@ class States:
 
     def steps(self, courses: Courses) -> Annotated[Array, "patient visit"]:
         """Improvement per visit since the score before."""
-        scored, deltas = courses.count > 0, self.deltas(courses)
+        scored, deltas = courses.scored, self.deltas(courses)
         gap = np.arange(courses.visits) - earlier(last_marked(scored), -1)
         return np.asarray((deltas - earlier(carried(deltas, scored, 0), 0)) / gap)
 
@@ -55,7 +55,7 @@ def states_for(outcome: Outcome, settings: PaperSettings, count: int) -> States:
 
 def steps_taken(courses: Courses) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
     """The [patient, visit] before and after each treatment that has a score on both sides."""
-    scored = courses.count > 0
+    scored = courses.scored
     patient, visit = np.nonzero(scored[:, :-1] & scored[:, 1:] & (courses.action[:, :-1] >= 0))
     return (patient, visit), (patient, visit + 1)
 
