@@ -35,8 +35,8 @@ from treatwise.service.store import Store
 from treatwise.study import load_study
 
 _SECONDS_FOR_A_CALL = 5
-_THREADS = 4
-"""Answers share one interpreter lock. A few threads hide waits for the disk; more only make the queue unfair."""
+_THREADS = 2
+"""Answers share one interpreter lock. A second thread answers beside a batch; more only delay long histories."""
 
 
 def create_app(model: Path, study: Path, database: str, settings: ServiceSettings, local: str) -> FastAPI:
