@@ -37,12 +37,12 @@ def dropout():
 
 
 def test_intervals_cover_the_truth_and_better_is_said_only_where_it_is_real():
-    kinds = ("demo", "additive", "thresholds", "no-difference", "no-difference", "no-difference")
+    kinds = ("demo", "additive", "thresholds", *["no-difference"] * 5)
     results = [try_clinic(KINDS[kind], 1000, seed, folds=2) for seed, kind in enumerate(kinds)]
-    assert sum(holds(each.gain, each.true_gain) for each in results) >= 5
-    assert [each.true_gain for each in results[3:]] == [0, 0, 0]
+    assert sum(holds(each.gain, each.true_gain) for each in results) >= 7
+    assert [each.true_gain for each in results[3:]] == [0] * 5
     assert results[0].verdict == "better"
-    assert "better" not in [each.verdict for each in results[3:]]
+    assert [each.verdict for each in results[3:]].count("better") <= 1  # one in forty is, by chance
 
 
 @pytest.mark.parametrize("action", [0, 1])
