@@ -10,13 +10,14 @@ import numpy as np
 from treatwise.checking import reviewed
 from treatwise.errors import TreatwiseError
 from treatwise.model.card import Validation
-from treatwise.model.fitting import find_cases, fit_model, provenance, records_digest
-from treatwise.model.model import Model
+from treatwise.model.fitting import find_cases, fit_model, provenance, records_digest, settings_digest
+from treatwise.model.mismatch import changed_settings
+from treatwise.model.model import Model, load_model
 from treatwise.planning.paper.personal import Classifier
 from treatwise.records.folds import patient_folds
 from treatwise.records.read import read_records
 from treatwise.records.records import Records
-from treatwise.study import Study
+from treatwise.study import Study, StudyOrPath, as_study
 
 if TYPE_CHECKING:
     from treatwise.evidence.plan.simulated import Simulation
@@ -24,12 +25,12 @@ if TYPE_CHECKING:
 
 
 def evaluate(
-    study: Study,
+    study: StudyOrPath,
     *,
     split: Literal["patient", "time", "site"] = "patient",
     by: str | None = None,
     paper: bool = False,
-    model: Model | None = None,
+    model: Model | Path | str | None = None,
     resume_in: Path | str | None = None,
     seed: int = 0,
 ) -> "Evaluation":
@@ -46,12 +47,15 @@ def evaluate(
     from treatwise.evidence.splits import make_split
     from treatwise.report.evaluation import assemble
 
+    study, model = as_study(study), load_model(model) if isinstance(model, Path | str) else model
+    if model:
+        _require_as_fitted(model, study, split != "patient" or paper)
     records, _ = reviewed(study, model.read(study) if model else read_records(study))
     if model:
-        _require_outside(model, records, split != "patient" or paper)
+        _require_outside(model, records)
     cases, read = model.cases(records) if model else (find_cases(study, records), None)
     parts = make_split(split, by, records, cases.decisions, seed)
-    origin = provenance(records, len(cases.decisions), seed)
+    origin = provenance(study, records, len(cases.decisions), seed)
     run = repr((origin.data, origin.treatwise, seed, paper, model and model.version, study, parts.until))
     with resuming(resume_in, run, np.array(parts.parts), patient_folds(records, seed=seed)):
         if model and read:
@@ -72,7 +76,7 @@ def evaluate(
 
 
 def fit(
-    study: Study,
+    study: StudyOrPath,
     *,
     evidence: "Evaluation | Path | str | None" = None,
     records: Records | None = None,
@@ -81,11 +85,12 @@ def fit(
 ) -> Model:
     """Fit the study's models on all of its patients and, for a plan, estimate its verdict.
 
-    `evidence` is an evaluation of the same records, or its folder, for the model card. `records` stand in
+    `evidence` is an evaluation of the same study, or its folder, for the model card. `records` stand in
     for the study's sources. A scikit-learn-style `classifier` gives the paper's planner personal transitions.
     """
+    study = as_study(study)
     records, _ = reviewed(study, read_records(study) if records is None else records)
-    validation = None if evidence is None else _validation(evidence, records)
+    validation = None if evidence is None else _validation(evidence, study, records)
     model = fit_model(study, records, seed, classifier)
     verdict = None
     if study.plan:
@@ -96,7 +101,7 @@ def fit(
 
 
 def simulate(
-    study: Study,
+    study: StudyOrPath,
     *,
     only: Sequence[str] = (),
     patients: int = 500,
@@ -107,14 +112,27 @@ def simulate(
     """Compare policies on simulated patients who start from real intakes, and run the sweeps, or `only` some."""
     from treatwise.evidence.plan.experiments import simulate_study
 
+    study = as_study(study)
     return simulate_study(study, read_records(study), seed, patients, replications, only, classifier)
 
 
-def _require_outside(model: Model, records: Records, refits: bool) -> None:
+def _require_as_fitted(model: Model, study: Study, refits: bool) -> None:
     if refits:
         raise TreatwiseError(
             "A saved model is validated as it is, on every patient.", "Leave out --split and --paper."
         )
+    if model.practice and not study.therapies:
+        raise TreatwiseError(
+            "The model predicts therapies, and this study has none to score it on.", "Add its [therapies]."
+        )
+    if changed := changed_settings(model.planner, study):
+        raise TreatwiseError(
+            f"The study's plan differs from the model's in `{'`, `'.join(changed)}`.",
+            "A saved model is validated as it is: give the settings that it was fitted with.",
+        )
+
+
+def _require_outside(model: Model, records: Records) -> None:
     if records_digest(records) == model.card.provenance.data:
         raise TreatwiseError(
             "These are the records that the model was fitted on, so its scores on them would flatter it.",
@@ -122,17 +140,21 @@ def _require_outside(model: Model, records: Records, refits: bool) -> None:
         )
 
 
-def _validation(evidence: "Evaluation | Path | str", records: Records) -> Validation:
+def _validation(evidence: "Evaluation | Path | str", study: Study, records: Records) -> Validation:
     from treatwise.report.files import earlier_results, read_validation
 
     if isinstance(evidence, Path | str):
         validation = read_validation(Path(evidence))
-        data = (earlier_results(Path(evidence)).get("provenance") or {}).get("data")
+        origin = earlier_results(Path(evidence)).get("provenance") or {}
     else:
-        validation, data = evidence.validation, evidence.provenance and evidence.provenance.data
-    if data != records_digest(records):
-        raise TreatwiseError(
-            "That evaluation was made from other records, so its figures do not describe this model.",
-            "Run `treatwise evaluate` on this study again.",
-        )
+        validation, origin = evidence.validation, vars(evidence.provenance) if evidence.provenance else {}
+    for key, own, other in (
+        ("data", records_digest(records), "from other records"),
+        ("settings", settings_digest(study), "with other settings"),
+    ):
+        if origin.get(key) != own:
+            raise TreatwiseError(
+                f"That evaluation was made {other}, so its figures do not describe this model.",
+                "Run `treatwise evaluate` on this study again.",
+            )
     return validation

@@ -10,7 +10,7 @@ from treatwise.records.checks.review import deciding_patients, review
 from treatwise.records.checks.synonyms import Suggestion, suggest_synonyms
 from treatwise.records.read import read_records
 from treatwise.records.records import Records, SetAside
-from treatwise.study import Study
+from treatwise.study import Study, StudyOrPath, as_study
 
 if TYPE_CHECKING:
     from treatwise.planning.courses import Courses
@@ -68,8 +68,9 @@ def reviewed(study: Study, records: Records) -> tuple[Records, "Courses | None"]
     return replace(records, findings=findings, set_aside=set_aside), layout.courses
 
 
-def check(study: Study) -> Check:
+def check(study: StudyOrPath) -> Check:
     """Read the study's sources, and account for every row."""
+    study = as_study(study)
     records, courses = reviewed(study, read_records(study))
     planned = None if courses is None else np.nonzero(courses.decided)[0]
     deciding = deciding_patients(records) if planned is None or study.therapies else planned

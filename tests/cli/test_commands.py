@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import sqlite3
 import subprocess
 import sys
@@ -75,6 +76,20 @@ def test_the_text_states_its_condition_and_keeps_markup_as_text(run, model, tmp_
         assert expected in out
 
 
+def test_an_output_that_is_not_unicode_gets_the_whole_answer(model, tmp_path):
+    study = small_registry.one_patient(tmp_path, "薬1")
+    command = [sys.executable, "-m", "treatwise", "recommend", model, study]
+    out = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert b"Patient \\u85ac1" in out
+    assert b"####" in out
+
+
+@pytest.mark.parametrize("command", ["fit", "evaluate", "simulate"])
+def test_an_output_that_cannot_be_written_is_refused_before_any_work(run, small_study, command):
+    code, _, error = run(command, small_study, "--out", small_study / "inside" / "a file")
+    assert (code, error.partition(" is not a folder")[0]) == (1, f"Error: {small_study}:")
+
+
 def test_recommend_adds_rows_to_a_database(run, model, small_study, tmp_path):
     assert run("recommend", model, small_study, "--database", f"sqlite:///{tmp_path / 'clinic.db'}")[0] == 0
     with closing(sqlite3.connect(tmp_path / "clinic.db")) as database:
@@ -86,7 +101,7 @@ def test_mistakes_get_one_line_and_lose_nothing(run, model, small_study):
     before = small_study.read_bytes()
     for arguments, expected in [
         (("fit", small_study, "--out", small_study), "is not a model file"),
-        (("evaluate", small_study, "--out", small_study), "this is a file"),
+        (("evaluate", small_study, "--out", small_study), "is not a folder"),
         (("recommend", small_study, small_study), "not a treatwise model"),
         (("recommend", model, "absent.toml"), "absent.toml"),
         (("recommend", model, small_study, "--patient", "nobody"), "no patient 'nobody'"),

@@ -133,6 +133,48 @@ def test_bad_questions_get_clear_errors(small_model, small_study, tmp_path):
         small_model.recommend(treatwise.load_study(without))
 
 
+def test_a_path_and_any_collection_of_ids_will_do(small_model, small_study):
+    ids = ["P0-0003", "P0-0007"]
+    assert [each.patient for each in small_model.recommend(small_study, np.array(ids))] == ids
+    assert treatwise.check(str(small_study)).patients == 240
+    with pytest.raises(TreatwiseError, match="A dict is not a study"):
+        small_model.recommend({"patient": ids})
+
+
+def test_records_with_no_patient_are_refused(small_model, small_study):
+    with pytest.raises(TreatwiseError, match="no patients"):
+        small_model.recommend(small_model.read(small_study).take(np.arange(0)))
+
+
+def test_a_time_before_every_record_gets_a_caution(small_model, tmp_path):
+    assert "before the patient's first record" in ask(small_model, tmp_path, at=29, drugs=[DRUG]).cautions[0]
+    assert not ask(small_model, tmp_path, at=30, drugs=[DRUG]).cautions
+    assert not ask(small_model, tmp_path, at=29).cautions
+
+
+def test_what_a_study_lacks_reaches_each_answer(small_model, tmp_path):
+    study = small_registry.one_patient(tmp_path)
+    study.write_text(small_registry.STUDY.replace(', "size"', ""))
+    (tmp_path / "drugs.csv").unlink()
+    no_table, no_column = small_model.recommend(study)[0].cautions
+
+    assert "no table for 'drug'" in no_table
+    assert "also learned from scan/size," in no_column
+
+
+def test_an_evaluation_of_other_settings_is_no_evidence(small_model, tmp_path):
+    outside = small_registry.write(tmp_path / "outside", small_registry.generate(40, seed=1))
+    small_model.save(tmp_path / "small.model")
+    evaluation = treatwise.evaluate(outside, model=tmp_path / "small.model")
+    text = small_registry.STUDY + '[practice]\nmodel = "gru-hierarchical"\n'
+    other = small_registry.write(tmp_path / "other", small_registry.generate(), text)
+
+    with pytest.raises(TreatwiseError, match="with other settings"):
+        treatwise.fit(other, evidence=evaluation)
+    with pytest.raises(TreatwiseError, match="from other records"):
+        treatwise.fit(outside, evidence=evaluation)
+
+
 def test_the_papers_network_is_fitted_saved_and_explained(tmp_path):
     text = small_registry.STUDY + '[practice]\nmodel = "gru-hierarchical"\n'
     study = treatwise.load_study(small_registry.write(tmp_path / "all", small_registry.generate(), text))
@@ -164,6 +206,25 @@ def test_a_plan_is_saved_whole_with_its_verdict(clinic, tmp_path):
         f"treatment/action/{found[0].plan.usual_action}",
     }
     assert b".csv" not in (tmp_path / "plan.model").read_bytes()
+
+
+def test_a_study_that_asks_for_another_plan_is_not_silently_overruled(clinic):
+    model, path = clinic
+    study = treatwise.load_study(path.parent / "today" / "study.toml")
+    other = study.model_copy(update={"plan": study.plan.model_copy(update={"worth": 1e6})})
+
+    assert not model.recommend(study)[0].cautions
+    assert "differs from the model's in `worth`" in model.recommend(other)[0].cautions[0]
+    with pytest.raises(TreatwiseError, match="differs from the model's in `worth`"):
+        treatwise.evaluate(other, model=model)
+
+
+def test_a_plan_alone_cannot_validate_a_model_of_therapies(small_model, clinic, tmp_path):
+    plan = treatwise.load_study(clinic[1])
+    study = treatwise.load_study(small_registry.one_patient(tmp_path))
+    planned = study.model_copy(update={"therapies": {}, "plan": plan.plan, "outcome": plan.outcome})
+    with pytest.raises(TreatwiseError, match="none to score it on"):
+        treatwise.evaluate(planned, model=small_model)
 
 
 def test_a_plan_judged_worse_recommends_usual_care(clinic):

@@ -5,8 +5,13 @@ from tests.records.studies import DRUGS, PATIENTS, VISITS, everything, facts, st
 from treatwise.errors import TreatwiseError
 from treatwise.records.folds import patient_folds
 from treatwise.records.merge import merge
-from treatwise.records.posted import posted_records
+from treatwise.records.posted import posted_rows
 from treatwise.records.read import read_records
+
+
+def posted_records(study, like, patient, features, rows):
+    tables = {name: [{**row, "patient": patient} for row in each] for name, each in rows.items()}
+    return posted_rows(study, like, {**tables, "patients": [{**features, "patient": patient}]})
 
 
 @pytest.fixture

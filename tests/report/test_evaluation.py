@@ -36,6 +36,12 @@ def test_the_page_the_json_and_the_tables_agree(evaluation, folder):
     )
 
 
+def test_no_lead_is_claimed_where_every_decision_is_the_same():
+    (answer,) = practice_evaluation(drugs=("a",), operated=0).answers
+    assert (answer.standing, answer.figures) == ("not shown", ())
+    assert "nothing to predict" in answer.headline
+
+
 def test_the_conclusion_comes_first_with_its_scope(evaluation):
     opening = text_of(evaluation.html()).partition("Rows read")[0]
     for words in (

@@ -1,5 +1,6 @@
 """The `treatwise` command. Each subcommand parses, calls the library, and prints."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -43,6 +44,8 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter of the user's own text
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except TreatwiseError as error:

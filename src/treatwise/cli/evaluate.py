@@ -28,16 +28,9 @@ def evaluate(
     cluster: Cluster = None,
 ) -> None:
     """Score the models on held-out patients, and write the report."""
-    saved = treatwise.load_model(model) if model else None
     with treatwise.showing_progress(), treatwise.on_cluster(cluster):
         evaluation = treatwise.evaluate(
-            treatwise.load_study(study),
-            split=split,
-            by=by,
-            paper=paper,
-            model=saved,
-            resume_in=out,
-            seed=seed,
+            study, split=split, by=by, paper=paper, model=model, resume_in=out, seed=seed
         )
         report = evaluation.write(out)
     typer.echo(f"{evaluation}\n\nReport: {report}")

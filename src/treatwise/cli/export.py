@@ -5,9 +5,11 @@ from typing import Annotated
 
 import typer
 
+from treatwise.cli.shell import StudyFile
+
 
 def export(
-    study: Annotated[Path, typer.Argument(help="The study file.")],
+    study: StudyFile,
     out: Annotated[Path, typer.Option(help="A new folder for the dataset.")],
 ) -> None:
     """Write the study's records as a MEDS dataset."""

@@ -35,7 +35,7 @@ def recommend(
 ) -> None:
     """Say what is usual, and what is planned, for the study's patients."""
     fitted = treatwise.load_model(model)
-    records = fitted.read(treatwise.load_study(study))
+    records = fitted.read(study)
     warn(records.findings)
     recommendations = fitted.recommend_each(records, patient or None, at, given=given, explain=explain)
     with treatwise.on_cluster(cluster):

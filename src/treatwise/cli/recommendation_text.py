@@ -25,7 +25,7 @@ def print_recommendations(model: Model, recommendations: Iterable[Recommendation
         console.print(Text("This model was learned from synthetic data.", "yellow"))
     for place, each in enumerate(recommendations):
         if whole:
-            console.print(Group(*_whole(model, each)))
+            console.print(Group(*_whole(model, each, "#" if console.options.ascii_only else "█")))
             continue
         if place == 0:
             console.print(Text(f"{_usual_heading(each.grounds)} Name a --patient for the whole answer."))
@@ -68,7 +68,7 @@ def _verdict(verdict: Verdict) -> Text:
     )
 
 
-def _whole(model: Model, each: Recommendation) -> Iterator[RenderableType]:
+def _whole(model: Model, each: Recommendation, block: str) -> Iterator[RenderableType]:
     grounds, clock = each.grounds, model.schema.clock
     when = (
         "" if each.time is None else f", on {each.time}" if clock.dated else f", at {clock.unit} {each.time}"
@@ -79,7 +79,7 @@ def _whole(model: Model, each: Recommendation) -> Iterator[RenderableType]:
         yield plan_text(each.plan, model.planner.objective.plan)
         yield from [Padding(_verdict(each.verdict), (1, 0))] if each.verdict else []
     yield Text(_usual_heading(grounds))
-    yield Padding(_hierarchy(model, each), (1, 2), expand=False)
+    yield Padding(_hierarchy(model, each, block), (1, 2), expand=False)
     if len(model.predictor.hierarchy.clusters) > 1 and not grounds.given:
         likely = ", ".join(grounds.likely_clusters)
         yield Text(
@@ -89,14 +89,17 @@ def _whole(model: Model, each: Recommendation) -> Iterator[RenderableType]:
         rows = [(f"{100 * one.effect:+.0f} points", f"{one.fact}: {one.value}") for one in reasons]
         yield from _listing(f"Why {label}, against a typical patient", rows)
     if grounds.similar:
-        rows = [(f"{one.patient} at {one.time}", _given(one.given)) for one in grounds.similar]
+        rows = [
+            (f"{one.patient} at {one.time}", model.predictor.hierarchy.spell(one.given))
+            for one in grounds.similar
+        ]
         yield from _listing("Similar past patients, and what they were given", rows)
     for heading, names in (("Missing", each.missing), ("Unfamiliar", each.unfamiliar)):
         if names:
             yield Text.assemble((f"{heading}: ", "bold yellow"), "; ".join(names))
 
 
-def _hierarchy(model: Model, each: Recommendation) -> Table:
+def _hierarchy(model: Model, each: Recommendation, block: str) -> Table:
     hierarchy = model.predictor.hierarchy
     path = dict(zip(hierarchy.labels, hierarchy.paths, strict=True))
     table = Table.grid(padding=(0, 2))
@@ -106,19 +109,9 @@ def _hierarchy(model: Model, each: Recommendation) -> Table:
         shown = [one for one in list(group)[:_VALUES_SHOWN] if one.probability >= 0.02 or not column]
         for place, one in enumerate(shown):
             name = Text(f"  {column[0]}" * (place == 0)) if column else Text(cluster, "bold")
-            bar = Text("█" * round(_BAR * one.probability), "blue" if column else "cyan")
+            bar = Text(block * round(_BAR * one.probability), "blue" if column else "cyan")
             table.add_row(name, Text("".join(path[one.label][2:])), percent(one.probability), bar)
     return table
-
-
-def _given(labels: tuple[str, ...]) -> str:
-    """Labels as `cluster: value, value`."""
-    parts = [label.split("/", 2) for label in labels]
-    clusters = [part[0] for part in parts if len(part) == 1]
-    values = {name: [part[2] for part in parts if part[0] == name and len(part) == 3] for name in clusters}
-    return "; ".join(
-        f"{name}: {', '.join(dict.fromkeys(own))}" if own else name for name, own in values.items()
-    )
 
 
 def _listing(heading: str, rows: list[tuple[str, str]]) -> Iterator[RenderableType]:

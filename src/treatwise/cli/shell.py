@@ -1,5 +1,6 @@
 """Arguments and messages that several commands share."""
 
+import os
 import textwrap
 from collections.abc import Iterable
 from pathlib import Path
@@ -16,9 +17,15 @@ Cluster = Annotated[str | None, typer.Option(help="The address of a Dask schedul
 Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Fixes every random choice.")]
 
 
+def _require_writable(folder: Path) -> None:
+    """Refuse, before any long work, a folder that can be neither written in nor made."""
+    nearest = next(each for each in (folder, *folder.absolute().parents) if os.path.lexists(each))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise TreatwiseError("is not a folder that can be written in.", "Choose another --out.", file=nearest)
+
+
 def _folder(path: Path) -> Path:
-    if path.exists() and not path.is_dir():
-        raise TreatwiseError("this is a file.", "Give --out a folder.", file=path)
+    _require_writable(path)
     return path
 
 
@@ -38,6 +45,7 @@ def require_model_path(path: Path) -> None:
     """Refuse, before any long work, to write a model over something that is not one."""
     from treatwise.model.file import is_model_file
 
+    _require_writable(path.parent)
     if path.exists() and (path.is_dir() or path.stat().st_size) and not is_model_file(path):
         raise TreatwiseError(
             "this exists, and is not a model file.", "Choose another path, or remove it.", file=path

@@ -23,7 +23,10 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Provenance:
-    """When, by what and from how much a model was fitted. `data` is a digest of the records."""
+    """When, by what and from how much a model was fitted.
+
+    `data` is a digest of the records, and `settings` of what the study asked of them.
+    """
 
     fitted: str
     treatwise: str
@@ -31,6 +34,7 @@ class Provenance:
     patients: int
     decisions: int
     data: str
+    settings: str = ""
     updates: tuple[str, ...] = ()
 
 

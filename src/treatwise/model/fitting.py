@@ -1,5 +1,7 @@
 """Fitting both halves of a study."""
 
+import hashlib
+import json
 from importlib.metadata import version
 
 import numpy as np
@@ -8,6 +10,7 @@ from treatwise.findings import Finding
 from treatwise.model.card import Card, Provenance
 from treatwise.model.cases import Cases, TherapyCases, VisitCases
 from treatwise.model.file import digest
+from treatwise.model.mismatch import plan_settings
 from treatwise.model.model import Model, timestamp
 from treatwise.planning.fitting import fit_planner
 from treatwise.planning.paper.personal import Classifier
@@ -46,14 +49,19 @@ def fit_model(study: Study, records: Records, seed: int = 0, classifier: Classif
         traits=learn_traits(records),
         practice=practice,
         planner=planner,
-        card=Card(provenance(records, len(decisions), seed), findings=tuple(findings)),
+        card=Card(provenance(study, records, len(decisions), seed), findings=tuple(findings)),
     )
 
 
-def provenance(records: Records, decisions: int, seed: int) -> Provenance:
-    return Provenance(
-        timestamp(), version("treatwise"), seed, len(records), decisions, records_digest(records)
-    )
+def provenance(study: Study, records: Records, decisions: int, seed: int) -> Provenance:
+    digests = records_digest(records), settings_digest(study)
+    return Provenance(timestamp(), version("treatwise"), seed, len(records), decisions, *digests)
+
+
+def settings_digest(study: Study) -> str:
+    """Tells apart the models that the same records could give."""
+    asked = [study.practice.model_dump(mode="json"), plan_settings(study.outcome, study.plan)]
+    return hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def records_digest(records: Records) -> str:

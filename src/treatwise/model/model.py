@@ -1,21 +1,20 @@
 """A fitted model: usual practice, the plan, and the card that says how far to trust them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
-from typing import Annotated
 
 import numpy as np
 
-from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
-from treatwise.findings import Finding
 from treatwise.model.card import Card
 from treatwise.model.cases import Cases, Reader, TherapyCases, VisitCases
+from treatwise.model.cautions import unused_records
 from treatwise.model.file import model_digest, read_model_file, write_model_file
+from treatwise.model.mismatch import mismatches
 from treatwise.model.recommendation import Recommendation
 from treatwise.model.usual_practice import find_cluster, usual_practice
 from treatwise.parallel import run_each
@@ -32,7 +31,7 @@ from treatwise.records.read import read_records
 from treatwise.records.records import Records
 from treatwise.records.rules import as_known_at
 from treatwise.records.schema import Schema
-from treatwise.study import Study
+from treatwise.study import StudyOrPath, as_study
 from treatwise.study.practice import PracticeSettings
 from treatwise.study.sections import Card as AuthorsCard
 
@@ -83,21 +82,19 @@ class Model:
             self.planner.check_storable()
         write_model_file(Path(path), self)
 
-    def read(self, data: Study | Records) -> Records:
+    def read(self, data: StudyOrPath | Records) -> Records:
         """A study's records, read the way that this model's own were."""
-        records = data
-        if not isinstance(records, Records):
-            absent = [name for name in self.sections if name not in records.sections]
-            records = read_records(records, like=self.schema)
-            if absent:
-                message = f"The model also learned from {', '.join(absent)}, which this study does not have."
-                records = replace(records, findings=(*records.findings, Finding("absent-section", message)))
-        self._check(records)
-        return records
+        if not isinstance(data, Records):
+            study = as_study(data)
+            records = read_records(study, like=self.schema)
+            found = mismatches(study, self.sections, self.schema, self.planner)
+            data = replace(records, findings=(*records.findings, *found))
+        self._check(data)
+        return data
 
     def recommend(
         self,
-        data: Study | Records,
+        data: StudyOrPath | Records,
         patient: object = None,
         at: object = None,
         *,
@@ -112,12 +109,13 @@ class Model:
 
         Reasons and similar patients come with named patients, unless `explain` says otherwise. Pass the
         result of `precedents` as `explain` to search another cohort, or the same one many times.
+        Warnings about reading a study are among each answer's `cautions`; Records carry their own `findings`.
         """
         return list(self.recommend_each(data, patient, at, given=given, explain=explain))
 
     def recommend_each(
         self,
-        data: Study | Records,
+        data: StudyOrPath | Records,
         patient: object = None,
         at: object = None,
         *,
@@ -126,22 +124,26 @@ class Model:
     ) -> Iterator[Recommendation]:
         """As `recommend`, one at a time in order of id, so that a large cohort's need not all be in memory."""
         records = self.read(data)
+        if not len(records):
+            raise TreatwiseError("These records have no patients.", "List new ones under [patients].")
+        findings = () if data is records else records.findings
+        warnings = tuple(each.message for each in findings if each.severity == "warning")
         time = None if at is None else records.clock.parse(at)
         cluster = find_cluster(self.predictor.hierarchy, given)
         places = np.arange(len(records))
         if patient is not None:
-            named = patient if isinstance(patient, Sequence) and not isinstance(patient, str) else [patient]
+            named = patient if isinstance(patient, Iterable) and not isinstance(patient, str) else [patient]
             places = np.unique(np.array([records.find(each) for each in named], dtype=int))
         if not isinstance(explain, Precedents):
             wanted = patient is not None if explain is None else explain
             explain = self.precedents(records) if wanted else None
-        job = partial(self._recommend, at=time, cluster=cluster, precedents=explain)
+        job = partial(self._recommend, at=time, cluster=cluster, precedents=explain, warnings=warnings)
         chunks = [places[start : start + _CHUNK] for start in range(0, len(places), _CHUNK)]
         for first in range(0, len(chunks), _CHUNKS_AT_ONCE):
             some = map(records.take, chunks[first : first + _CHUNKS_AT_ONCE])
             yield from chain.from_iterable(run_each(job, some, portable=True))
 
-    def precedents(self, data: Study | Records) -> Precedents:
+    def precedents(self, data: StudyOrPath | Records) -> Precedents:
         """The past decisions in `data`, ready to be searched for similar patients."""
         records = self.read(data)
         records = records.take(np.arange(0, len(records), max(-(-len(records) // MOST_SEARCHED), 1)))
@@ -159,7 +161,7 @@ class Model:
         visits = VisitCases.of(lay_out(self.planner.objective.plan, records).courses)
         return visits, visits.reader(self.planner.usual.encoder)
 
-    def update(self, data: Study | Records) -> "Model":
+    def update(self, data: StudyOrPath | Records) -> "Model":
         """The model after its plan has learned from new outcomes. Its verdict and validation become stale."""
         if self.planner is None:
             raise TreatwiseError(
@@ -200,11 +202,15 @@ class Model:
                 )
 
     def _recommend(
-        self, records: Records, at: float | None, cluster: int | None, precedents: Precedents | None
+        self,
+        records: Records,
+        at: float | None,
+        cluster: int | None,
+        precedents: Precedents | None,
+        warnings: tuple[str, ...],
     ) -> list[Recommendation]:
         verdict, time = self.card.verdict, None if at is None else np.full(len(records), at)
         unfamiliar = unfamiliar_traits(self.traits, records)
-        cautions: list[tuple[str, ...]] = [()] * len(records)
         advice = None
         if self.planner:
             advice = self.planner.advise(
@@ -219,9 +225,8 @@ class Model:
             unfamiliar = [
                 a + b for a, b in zip(unfamiliar, unfamiliar_history(self.practice, timeline), strict=True)
             ]
-            if at is None and not self.planner:
-                cautions = [_LATER_RECORDS if later else () for later in _has_records_from(records, time)]
         assert time is not None
+        cautions = unused_records(records, time, at is not None, bool(self.planner), bool(self.practice))
         never = self.practice.never_treated if self.practice else None
         practice = usual_practice(self.predictor, inputs, records, time, never, cluster, precedents)
         times, missing = records.clock.spell(time), missing_traits(self.traits, records)
@@ -235,20 +240,10 @@ class Model:
                 verdict=verdict,
                 missing=tuple(missing[row]),
                 unfamiliar=tuple(unfamiliar[row]),
-                cautions=cautions[row],
+                cautions=(*warnings, *cautions[row]),
             )
             for row, (ranked, grounds) in enumerate(practice)
         ]
-
-
-_LATER_RECORDS = (
-    "This patient has records dated today or later, which were not used. To use them, give a later time.",
-)
-
-
-def _has_records_from(records: Records, time: Annotated[Array, "patient"]) -> Annotated[Array, "patient"]:
-    events = records.events
-    return np.bincount(events.patient[events.time >= time[events.patient]], minlength=len(records)) > 0
 
 
 def timestamp() -> str:

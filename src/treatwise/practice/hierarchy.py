@@ -1,6 +1,6 @@
 """The labels of a study: clusters of therapy, and the values of each cluster's features."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated
@@ -71,6 +71,19 @@ class Hierarchy:
     def one_of(self) -> Annotated[Array, "group"]:
         """Whether each choice is declared multinomial, as the paper declares that of the cluster."""
         return np.array([True, *(each.one_of for cluster in self.clusters for each in cluster.features)])
+
+    def spell(self, labels: Iterable[str]) -> str:
+        """What one decision chose, as in "systemic: hormone, tamoxifen". A lone cluster goes unnamed."""
+        paths = dict(zip(self.labels, self.paths, strict=True))
+        values: dict[str, list[str]] = {}
+        for label in labels:
+            cluster, *rest = paths.get(label) or label.split("/", 2)
+            values.setdefault(cluster, []).extend(rest[1:])
+        named = len(self.clusters) > 1
+        return "; ".join(
+            f"{name}: " * named + ", ".join(dict.fromkeys(own)) if own else name
+            for name, own in values.items()
+        )
 
     def keeping(self, kept: Annotated[Array, "label"]) -> "Hierarchy":
         """Every cluster, with only the feature values in `kept`; a feature left with none is dropped."""

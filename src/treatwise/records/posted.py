@@ -21,18 +21,6 @@ _AS_POSTED: dict[str, Any] = {"id": "patient", "time": "time", "wide": {}, "wher
 _AS_POSTED |= {"codes": (), "prefixes": (), "ancestors": (), "decimal": None, "format": None}
 
 
-def posted_records(
-    study: Study,
-    like: Schema,
-    patient: str,
-    features: Mapping[str, Any],
-    rows: Mapping[str, Sequence[Mapping[str, Any]]],
-) -> Records:
-    """One patient, from their features and their rows by section. Each row has a "time"."""
-    tables = {name: [{**row, "patient": patient} for row in each] for name, each in rows.items()}
-    return posted_rows(study, like, {**tables, "patients": [{**features, "patient": patient}]})
-
-
 def posted_rows(study: Study, like: Schema, rows: Mapping[str, Any]) -> Records:
     """Records from rows by section: tables, or lists of dictionaries, with a "patient" and a "time".
 

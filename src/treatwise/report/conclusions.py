@@ -47,6 +47,11 @@ def practice_answer(practice: PracticeEvidence) -> Answer:
     if practice.overall is None:
         reason = f"The held-out decisions come from {FEW} patients, too few to describe."
         return Answer(_PRACTICE, "not shown", "There are too few patients to judge the model.", (reason,))
+    if not practice.overall.labels:
+        reason = "No label was both chosen and passed over in the held-out decisions."
+        return Answer(
+            _PRACTICE, "not shown", "Practice does not vary, so there is nothing to predict.", (reason,)
+        )
     standing, headline = _standing(practice.overall)
     findings = (
         _accuracy(practice, practice.overall),

@@ -18,6 +18,18 @@ from treatwise.study.text import encoding_of
 
 LARGEST_STUDY = 2**22
 
+StudyOrPath = Study | str | PathLike[str]
+
+
+def as_study(study: StudyOrPath) -> Study:
+    """`study` itself, or the one in the file at that path."""
+    if isinstance(study, Study):
+        return study
+    if not isinstance(study, str | PathLike):
+        remedy = "Give a study or its path. Tables go to `load_study(path, tables={name: table})`."
+        raise TreatwiseError(f"A {type(study).__name__} is not a study.", remedy)
+    return load_study(study)
+
 
 def load_study(path: str | PathLike[str], tables: Mapping[str, Any] | None = None) -> Study:
     """Read a study file, or the `study.toml` of a folder.

@@ -90,7 +90,8 @@ def _idle_features(records: Records) -> Iterator[Finding]:
         given = column.values[~np.isnan(column.values) if column.categories is None else column.values >= 0]
         distinct = len(np.unique(given))
         if not distinct or (distinct == 1 and len(given) == len(records) > 1):
-            yield Finding("constant-feature", f"The feature '{name}' is the same for every patient.", "note")
+            state = "the same" if distinct else "empty"
+            yield Finding("constant-feature", f"The feature '{name}' is {state} for every patient.", "note")
         elif column.categories and distinct > max(20, 0.5 * len(given)):
             message = f"The feature '{name}' is text that few patients share, such as an id. Remove it."
             yield Finding("unique-feature", message)

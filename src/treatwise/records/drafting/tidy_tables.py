@@ -177,6 +177,12 @@ def _after_measurements(section: Section, names: list[str]) -> list[str]:
     return [name for name in names if name not in found.values()]
 
 
+_PLAN_NOTES = (
+    "`visits` counts the intake, and they are `every` apart. If yours are uneven, time them 0, 1, 2, ...",
+    "`worth` is the money that a point of improvement is worth, at each visit.",
+)
+
+
 def _plan(where: dict[str, Any], score: Look, treatment: Look) -> list[Section]:
     """Only the study's author knows which way is better and what things cost, so these stay comments."""
     scores = score.column.values
@@ -187,7 +193,7 @@ def _plan(where: dict[str, Any], score: Look, treatment: Look) -> list[Section]:
     actions = {action: {"cost": "?"} for action in (treatment.column.categories or ())[:20]}
     return [
         Section(("outcome",), outcome, [note], idle=True),
-        Section(("plan",), plan, idle=True),
+        Section(("plan",), plan, list(_PLAN_NOTES), idle=True),
         Section(("plan", "actions"), actions, idle=True),
     ]
 
