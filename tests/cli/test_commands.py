@@ -90,8 +90,9 @@ def test_an_output_that_cannot_be_written_is_refused_before_any_work(run, small_
     assert (code, error.partition(" is not a folder")[0]) == (1, f"Error: {small_study}:")
 
 
-def test_recommend_adds_rows_to_a_database(run, model, small_study, tmp_path):
-    assert run("recommend", model, small_study, "--database", f"sqlite:///{tmp_path / 'clinic.db'}")[0] == 0
+@pytest.mark.parametrize("scheme", ["sqlite:///", ""])
+def test_recommend_adds_rows_to_a_database(run, model, small_study, tmp_path, scheme):
+    assert run("recommend", model, small_study, "--database", f"{scheme}{tmp_path / 'clinic.db'}")[0] == 0
     with closing(sqlite3.connect(tmp_path / "clinic.db")) as database:
         stored = [line for (line,) in database.execute("select recommendation from recommendations")]
     assert stored == run("recommend", model, small_study, "--json")[1].splitlines()

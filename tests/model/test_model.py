@@ -169,6 +169,7 @@ def test_an_evaluation_of_other_settings_is_no_evidence(small_model, tmp_path):
     text = small_registry.STUDY + '[practice]\nmodel = "gru-hierarchical"\n'
     other = small_registry.write(tmp_path / "other", small_registry.generate(), text)
 
+    assert "overlap-unchecked" in {each.code for each in evaluation.findings}
     with pytest.raises(TreatwiseError, match="with other settings"):
         treatwise.fit(other, evidence=evaluation)
     with pytest.raises(TreatwiseError, match="from other records"):

@@ -137,6 +137,21 @@ def test_durations_are_not_mistaken_for_counts_of_microseconds():
         read_records(parse_study({"therapies": {"drug": {}}}, tables={"drug": drugs}))
 
 
+def test_pandas_periods_and_bands_are_read_as_they_are_shown():
+    days, bands = pd.period_range("2020-03-01", periods=2), pd.cut([1, 7], [0, 5, 10])
+    drugs = pd.DataFrame({"patient": ["p", "q"], "time": days, "dose": bands})
+    study = parse_study({"therapies": {"drug": {"one_of": ["dose"]}}}, tables={"drug": drugs})
+    assert facts(read_records(study)) == [
+        ("p", "2020-03-01", "drug/dose/(0, 5]"),
+        ("q", "2020-03-02", "drug/dose/(5, 10]"),
+    ]
+
+
+def test_a_table_with_no_name_is_refused():
+    with pytest.raises(TreatwiseError, match="should name each table"):
+        parse_study({"therapies": {"drug": {}}}, tables=pd.DataFrame({"patient": [1]}))
+
+
 class TestNewPatients:
     STUDY = '[patients]\nsource = "patients.csv"\nfeatures = ["grade", "age", "arm"]\nfold = "fold"\n' + DRUGS
 

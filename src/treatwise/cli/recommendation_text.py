@@ -9,7 +9,8 @@ from rich.rule import Rule
 from rich.table import Table
 from rich.text import Text
 
-from treatwise.cli.plan_text import percent, plan_text
+from treatwise.cli.plan_text import plan_text
+from treatwise.report.wording import percent
 from treatwise.model.card import Verdict
 from treatwise.model.model import Model
 from treatwise.model.recommendation import Grounds, Recommendation

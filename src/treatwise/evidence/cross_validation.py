@@ -85,7 +85,13 @@ def validate(
             "local-baselines",
             f"The baselines were learned from this study's own patients ({split.description}); the model was not.",
             "note",
-        )
+        ),
+        Finding(
+            "overlap-unchecked",
+            "A model holds no ids, so nothing has checked that these patients are new to it. Any that it "
+            "learned from make its scores look better than they are.",
+            "note",
+        ),
     ]
     if unknown := int((_places(predictor.hierarchy, hierarchy) < 0).sum()):
         message = f"The model has never seen {unknown} of this study's labels, and gives them no probability."

@@ -7,6 +7,7 @@ import pyarrow as pa
 from treatwise.model.model import Model, timestamp
 from treatwise.model.recommendation import Recommendation
 from treatwise.records.formats.database import write_table
+from treatwise.records.sources import is_database
 
 _COLUMNS = pa.schema(
     [(name, pa.string()) for name in ("patient", "time", "model", "made", "usual")]
@@ -34,5 +35,6 @@ def write_recommendations(
         }
         for each in recommendations
     ]
+    url = f"sqlite:///{url}" if is_database(url) and "://" not in url else url
     write_table(url, table, pa.Table.from_pylist(rows, _COLUMNS))
     return len(rows)

@@ -90,7 +90,8 @@ class Records:
     patient columns that models may use; `groups` are those that only split or describe the cohort (fold,
     site, subgroups). `origin` is the time that each patient's own clock starts from: 0 with numeric
     offsets; with dates, the study's index date, or NaN where there is none. Where the study has rules for
-    regimens or refills, `listed` keeps the therapies as their sources list them (see `rules`).
+    regimens or refills, `listed` keeps the therapies as their sources list them (see `rules`). `ongoing`
+    are the ids of patients known to be still in care, which offsets alone cannot show.
     """
 
     ids: Annotated[Array, "patient"]
@@ -105,6 +106,7 @@ class Records:
     findings: tuple[Finding, ...] = ()
     schema: Schema = field(default_factory=Schema)
     listed: Events | None = None
+    ongoing: frozenset[str] = frozenset()
 
     def __len__(self) -> int:
         return len(self.ids)

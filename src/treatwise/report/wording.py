@@ -87,3 +87,7 @@ def in_units(name: str, unit: str) -> str:
 
 def money(amount: float, currency: str) -> str:
     return f"{amount:,.10g} {currency}".rstrip()
+
+
+def percent(chance: float) -> str:
+    return ">99%" if chance > 0.99 else "<1%" if chance < 0.01 else f"{chance:.0%}"

@@ -59,6 +59,8 @@ def parse_study(
         study = Study.model_validate(settings)
     except ValidationError as error:
         raise TreatwiseError(_explain(error.errors(), settings), file=file) from None
+    if not isinstance(tables, Mapping | None):
+        raise TreatwiseError("`tables` should name each table.", 'Write tables={"patients": table}.')
     known = {*study.sections, *filter(None, (study.completed(s).source for s in study.sections.values()))}
     for name in sorted(set(tables or ()) - known):
         remedy = did_you_mean(name, known) or f"The sections are {', '.join(study.sections)}."

@@ -6,6 +6,8 @@ import pytest
 from treatwise.checking import check
 from treatwise.errors import TreatwiseError
 from treatwise.records.drafting.draft import draft_study
+from treatwise.records.formats.meds_export import write_meds
+from treatwise.records.read import read_records
 from treatwise.study import parse_study
 
 EXPORTS = sorted(path.stem for path in (Path(__file__).parents[3] / "examples").glob("*.toml"))
@@ -31,6 +33,21 @@ def clinic(tmp_path):
     drugs = "".join(f"{n},03/{13 + n % 9}/2020,{['a', 'b', 'a; b'][n % 3]}\n" for n in range(1, 120, 2))
     (tmp_path / "prescriptions.csv").write_text("MRN,Start date,drug\n" + drugs)
     return tmp_path
+
+
+def test_a_table_of_nothing_but_therapies_gives_no_events(tmp_path):
+    (tmp_path / "t.csv").write_text("patient,time,drug\n1,0,a\n2,3,b\n")
+    text, result = drafted(tmp_path / "t.csv", tmp_path)
+    assert result.decisions == 2
+    assert "[events" not in text
+
+
+@pytest.mark.parametrize(("name", "guessed"), [("drug", False), ("thing", True)])
+def test_a_draft_says_when_its_therapies_are_a_guess(tmp_path, name, guessed):
+    rows = [{"patient": number, "time": 0, "kind": "ab"[number % 2]} for number in range(9)]
+    study = parse_study({"therapies": {name: {"any_of": ["kind"]}}}, tables={name: rows})
+    write_meds(read_records(study), tmp_path / "meds", "Test")
+    assert ("merely the commonest" in draft_study(str(tmp_path / "meds"), tmp_path).text) == guessed
 
 
 def test_later_knowledge_is_commented_out_with_the_reason(clinic):

@@ -39,6 +39,7 @@ _CODED_THERAPY = (
     'days is a refill. Values given to fewer than `rare_below` patients are pooled as "other".'
 )
 _BILLED = "May be later knowledge: hospital diagnoses are often coded at discharge and dated at admission."
+_GUESSED = "No code is named like a treatment, so these are merely the commonest. Put the right ones here."
 MOST_KINDS = 12
 
 
@@ -102,7 +103,9 @@ def outline_meds(export: Export) -> Iterator[Section]:
     therapies = (named or kinds)[:1]
     for prefix in dict.fromkeys([*therapies, *kinds[:MOST_KINDS]]):
         if prefix in therapies:
-            yield _therapy(prefix, {"prefixes": [prefix]}, people)
+            section = _therapy(prefix, {"prefixes": [prefix]}, people)
+            section.notes += [] if named else [_GUESSED]
+            yield section
         else:
             said = {"measure": "code", "value": "value"} if prefix in measured else {"features": ["name"]}
             yield Section(("events", prefix), {"prefixes": [prefix], **said})

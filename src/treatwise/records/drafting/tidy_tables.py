@@ -144,8 +144,10 @@ def _timed(found: Found, top: Section, names: list[str]) -> Iterator[Section]:
     usable = [look for name in names if not (look := look_at(table, name, baseline=False)).fault]
     chosen = {look.name: look for look in usable if look.distinct and TREATMENT.search(column_key(look.name))}
     events = Section(("events", found.name), dict(where))
-    name_features(events, table, _after_measurements(events, [name for name in names if name not in chosen]))
-    yield events
+    others = [name for name in names if name not in chosen]
+    name_features(events, table, _after_measurements(events, others))
+    if others or not chosen:
+        yield events
     if chosen:
         therapies = Section(("therapies", next(iter(chosen))), dict(where))
         name_labels(therapies, table, list(chosen), moments)

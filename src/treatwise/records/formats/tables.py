@@ -47,13 +47,19 @@ def from_memory(rows: Any, name: str) -> Table:
     if type(rows).__module__.startswith("pandas") and hasattr(rows, "select_dtypes"):
         named_index = any(level and level not in rows for level in rows.index.names)
         rows = rows.reset_index(drop=not named_index)
-        rows = rows.astype({name: "string" for name, kind in rows.dtypes.items() if kind == "object"})
+        rows = rows.astype({name: "string" for name, kind in rows.dtypes.items() if _is_spelled(kind)})
     try:
         data = rows.to_arrow() if hasattr(rows, "to_arrow") else pa.table(rows)
     except (pa.ArrowException, TypeError, ValueError) as error:
         remedy = "Give a pandas, Polars or Arrow table whose columns have distinct names."
         raise TreatwiseError(f"is not a table ({type(rows).__name__}).", remedy, origin) from error
     return Table.numbered(data, origin)
+
+
+def _is_spelled(kind: Any) -> bool:
+    """Whether a pandas type is best read as its text. Arrow would hold a period as a bare count."""
+    values = kind.categories.dtype if kind.name == "category" else kind
+    return bool(kind.name == "object" or values.name.startswith(("period", "interval")))
 
 
 def _read_file(file: File, sheet: str | None, source: Source, wanted: Collection[str] | None) -> Table:
