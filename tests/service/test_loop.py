@@ -1,9 +1,12 @@
 """From use back to the model: monitoring, learning from entries, and swapping the model in."""
 
 import shutil
+import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
@@ -13,10 +16,12 @@ from typer.testing import CliRunner
 import treatwise
 from tests.service.running import running, wait_for
 from treatwise.cli import app
+from treatwise.planning.courses import Ending
 from treatwise.planning.schedule import find_courses
 from treatwise.practice.vocabulary import Trait
 from treatwise.service.drift import find_drift
 from treatwise.service.histories import with_service
+from treatwise.service.store import stamp
 
 
 @pytest.fixture
@@ -117,11 +122,20 @@ def test_entries_are_a_source_for_fit(clinic, client, tmp_path):
         app, ["fit", str(path), "--out", str(tmp_path / "m"), "--service", client.database]
     )
     assert "1,501 patients" in result.stdout
-    assert list(
-        with_service(
-            study, treatwise.read_records(study), client.database, treatwise.load_model(clinic.model)
-        ).ids
-    ) == ["new"]
+
+
+def test_a_patient_is_in_care_until_two_visits_are_overdue(clinic, client):
+    treat(client, "new", [12, 15, 19])
+    study = treatwise.load_study(clinic.study.parents[1] / "study.toml")
+
+    def ending(study):
+        records = with_service(study, treatwise.read_records(study), client.database)
+        return find_courses(study, records).ending[records.find("new")]
+
+    assert ending(study) == Ending.OPEN
+    with closing(sqlite3.connect(client.database)) as database, database:
+        database.execute("update treatwise_entries set made = ?", [stamp(datetime.now(UTC) - timedelta(60))])
+    assert ending(study) == Ending.DROPPED
 
 
 def test_an_updated_model_is_swapped_in_without_dropping_a_request(own, tmp_path):

@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from treatwise.planning.advice import Advice, Belief, Option
+from treatwise.report.wording import percent
 from treatwise.study.plan import Plan
 
 
@@ -63,7 +64,3 @@ def _table(options: list[Option], advice: Advice, plan: Plan) -> Table:
         cells = (f" {each}" for each in figures)
         table.add_row(mark, Text(option.action), *cells, style="bold" if advised else None)
     return table
-
-
-def percent(chance: float) -> str:
-    return ">99%" if chance > 0.99 else "<1%" if chance < 0.01 else f"{chance:.0%}"

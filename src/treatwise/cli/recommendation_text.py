@@ -10,10 +10,10 @@ from rich.table import Table
 from rich.text import Text
 
 from treatwise.cli.plan_text import plan_text
-from treatwise.report.wording import percent
 from treatwise.model.card import Verdict
 from treatwise.model.model import Model
 from treatwise.model.recommendation import Grounds, Recommendation
+from treatwise.report.wording import percent
 
 _VALUES_SHOWN = 4
 _BAR = 20

@@ -24,7 +24,7 @@ def update(
     if service:
         from treatwise.service.histories import with_service
 
-        records = with_service(loaded, records, service, updating=earlier)
+        records = with_service(loaded, records, service)
     warn(records.findings)
     earlier.update(records).save(out)
     typer.echo(f"Wrote {out}. Its verdict and validation are marked stale until it is fitted again.")

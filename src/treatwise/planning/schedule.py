@@ -165,6 +165,8 @@ def _enter_endings(courses: Courses, schedule: Schedule, plan: Plan, records: Re
             initial=-np.inf
         )
         courses.ending[gone & ~overdue] = Ending.OPEN
+    elif records.ongoing:
+        courses.ending[gone & [id in records.ongoing for id in records.ids]] = Ending.OPEN
     courses.ending[courses.last < 0] = Ending.OPEN
     courses.ending[ended] = Ending.ENDED
     courses.last[~gone] = stopped[~gone]

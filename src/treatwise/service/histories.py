@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
 from treatwise.findings import Finding
-from treatwise.model.model import Model
 from treatwise.records.assembly import named_columns
 from treatwise.records.clock import Clock
 from treatwise.records.facts import columns_of
@@ -20,13 +20,14 @@ from treatwise.records.records import Code, Events, Records
 from treatwise.records.schema import Schema
 from treatwise.records.sources import completed
 from treatwise.service.messages import LARGEST_NUMBER
-from treatwise.service.store import Entry, Row, Rows, Store
+from treatwise.service.store import Entry, Row, Rows, Store, stamp
 from treatwise.study import Study
 from treatwise.study.names import column_key
 
 NEW_PATIENT = "patient"
 """The slot of the entry that makes a patient known."""
 _LONGEST_OFFSET = 1e12
+_DAYS = {"minute": 1 / 1440, "hour": 1 / 24, "day": 1, "week": 7, "month": 30.4, "year": 365.25}
 _LOSSES = ("no date", "out of range", "no therapy", "no patient id", "unknown patient", "total or footer")
 
 
@@ -147,16 +148,15 @@ def _still_read(rows: Rows, columns: dict[str, set[str]]) -> Rows:
     }
 
 
-def with_service(study: Study, records: Records, database: str, updating: Model | None = None) -> Records:
+def with_service(study: Study, records: Records, database: str) -> Records:
     """`records` with the patients, scores and decisions in a service's database, to fit or update on.
 
-    Without dates an update cannot tell old scores from new. So if the model that it is `updating` was fitted on
-    these very records, only the patients with entries are kept.
+    A patient is still in care until two visits are overdue since their last entry, or for good if the study's
+    unit of time is not one of the calendar's.
     """
-    from treatwise.model.fitting import records_digest
-
     with closing(Store(database, study.name, create=False)) as store:
         entries = store.entries()
-    if updating and not records.clock.dated and records_digest(records) == updating.card.provenance.data:
-        records = of_patients(records, {entry.patient for entry in entries})
-    return with_entries(study, records, entries)
+    days = _DAYS.get(records.clock.unit)
+    since = stamp(datetime.now(UTC) - timedelta(2 * study.plan.every * days)) if study.plan and days else ""
+    ongoing = frozenset(entry.patient for entry in entries if entry.made >= since)
+    return replace(with_entries(study, records, entries), ongoing=ongoing)

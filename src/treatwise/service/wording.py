@@ -25,10 +25,6 @@ def when(clock: Clock, time: object) -> str:
     return str(time).replace("T", " ") if clock.dated else f"{clock.unit} {time}"
 
 
-def percent(chance: float) -> str:
-    return ">99%" if chance > 0.99 else "<1%" if chance < 0.01 else f"{chance:.0%}"
-
-
 def amount(value: float, currency: str) -> str:
     return f"{spelled(value, ',.0f' if abs(value) >= 10 else '.2f')} {currency}".rstrip()
 
