@@ -1,6 +1,10 @@
 """What a study's sources hold, what was set aside, and what to doubt: all before any model is fitted."""
 
+import json
+import textwrap
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,6 +19,8 @@ from treatwise.study import Study, StudyOrPath, as_study
 if TYPE_CHECKING:
     from treatwise.planning.courses import Courses
 
+_WIDTH = 100
+
 
 @dataclass(frozen=True)
 class SourceRows:
@@ -25,7 +31,7 @@ class SourceRows:
     used: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Check:
     """`decisions` are the starts of therapies or, in a study with none, the plan's treated visits."""
 
@@ -41,6 +47,9 @@ class Check:
     set_aside: tuple[SetAside, ...]
     findings: tuple[Finding, ...]
     synonyms: tuple[Suggestion, ...]
+
+    def __repr__(self) -> str:
+        return "\n".join((*_summary(self), *_rows(self), *_doubts(self)))
 
 
 def _kind(categories: tuple[str, ...] | None) -> str:
@@ -92,3 +101,45 @@ def check(study: StudyOrPath) -> Check:
         findings=records.findings,
         synonyms=suggest_synonyms(records),
     )
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _summary(result: Check) -> Iterator[str]:
+    yield result.name
+    labels = f", with {_count(result.labels, 'label')}" if result.labels else ""
+    yield (
+        f"{_count(result.patients, 'patient')}; {_count(result.decisions, 'decision')} for "
+        f"{result.patients_with_decisions:,} of them{labels}. Times are {result.time}."
+    )
+    if result.labels and result.plan_decisions is not None:
+        yield f"{result.plan_decisions:,} treated visits for the plan."
+    if result.features:
+        features = ", ".join(f"{name} ({kind})" for name, kind in result.features.items())
+        yield textwrap.fill(f"Features: {features}.", _WIDTH, subsequent_indent="  ")
+
+
+def _rows(result: Check) -> Iterator[str]:
+    accounts = {each.source: f"{each.read:>12,}{each.used:>12,}" for each in result.sources}
+    names = dict.fromkeys([*accounts, *(each.source for each in result.set_aside)])
+    width = max(map(len, ["Source", *names]))
+    yield f"\n{'Source':<{width}}{'Rows read':>12}{'Used':>12}  Set aside"
+    for name in names:
+        start = f"{name:<{width}}{accounts.get(name, ''):>24}"
+        reasons = [f"  {each.rows:,} {each.reason}" for each in result.set_aside if each.source == name]
+        yield start + f"\n{' ' * len(start)}".join(reasons)
+
+
+def _doubts(result: Check) -> Iterator[str]:
+    if result.findings:
+        yield ""
+    for finding in sorted(result.findings, key=lambda each: each.severity == "note"):
+        yield textwrap.fill(f"{finding.severity.title()}: {finding.message}", _WIDTH, subsequent_indent="  ")
+    for (source, column), pairs in groupby(result.synonyms, lambda each: (each.source, each.column)):
+        yield f"\nNear-identical spellings in '{column}' of '{source}'. Possible `synonyms`:"
+        for pair in pairs:
+            yield "  " + " = ".join(
+                json.dumps(text, ensure_ascii=False) for text in (pair.spelling, pair.meaning)
+            )

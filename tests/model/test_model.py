@@ -35,6 +35,16 @@ def test_the_rule_behind_the_cohort_is_learned_and_named(small_model, tmp_path):
     assert (reason.fact, reason.value) == ("marker", "positive")
 
 
+def test_a_large_number_in_a_reason_has_no_exponent(tmp_path):
+    tables = small_registry.generate(noise=True)
+    given = {tuple(row[:2]) for row in tables["radiation"]}
+    for row in tables["scans"]:
+        row[3] = 250_000 if (row[0], row[1] + 5) in given else 20_000
+    model = treatwise.fit(small_registry.write(tmp_path / "all", tables))
+    reasons = ask(model, tmp_path, at=70, drugs=[DRUG], scans=[(65, "bone", 250_000)]).grounds.reasons
+    assert next(each for each in reasons if each.fact == "scan/size").value.startswith("250,000, ")
+
+
 def test_probabilities_obey_the_hierarchy_and_allow_several_clusters(small_model, small_study):
     totals = []
     for each in map(chances, small_model.recommend(treatwise.load_study(small_study))):
@@ -136,7 +146,7 @@ def test_bad_questions_get_clear_errors(small_model, small_study, tmp_path):
 def test_a_path_and_any_collection_of_ids_will_do(small_model, small_study):
     ids = ["P0-0003", "P0-0007"]
     assert [each.patient for each in small_model.recommend(small_study, np.array(ids))] == ids
-    assert treatwise.check(str(small_study)).patients == 240
+    assert repr(treatwise.check(str(small_study))).startswith("Small registry\n240 patients; ")
     with pytest.raises(TreatwiseError, match="A dict is not a study"):
         small_model.recommend({"patient": ids})
 

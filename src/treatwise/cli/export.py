@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import treatwise
 from treatwise.cli.shell import StudyFile
 
 
@@ -14,10 +15,8 @@ def export(
 ) -> None:
     """Write the study's records as a MEDS dataset."""
     from treatwise.records.formats.meds_export import write_meds
-    from treatwise.records.read import read_records
-    from treatwise.study import load_study
 
-    settings = load_study(study)
-    records = read_records(settings)
+    settings = treatwise.load_study(study)
+    records = treatwise.read_records(settings)
     write_meds(records, out, settings.name)
     typer.echo(f"Wrote {len(records):,} patients to {out}.", err=True)

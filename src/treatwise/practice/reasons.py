@@ -68,7 +68,7 @@ def _spell(row: Inputs, fact: str, clock: Clock) -> str:
     if history.COUNT in cells:
         if not (count := cells[history.COUNT]):
             return "never recorded"
-        value = f"{cells[history.VALUE]:.4g}, " if history.VALUE in cells else ""
+        value = f"{_number(cells[history.VALUE])}, " if history.VALUE in cells else ""
         times = "once" if count == 1 else f"{count:,.0f} times, last"
         return f"{value}recorded {times} {_duration(cells[history.SINCE], unit)} before"
     name, cell = next(iter(cells.items()))
@@ -76,7 +76,12 @@ def _spell(row: Inputs, fact: str, clock: Clock) -> str:
         return "none" if name in history.DURATIONS else "not recorded"
     if name == history.CALENDAR and clock.dated:
         return str(clock.spell(np.floor(cell)))
-    return _duration(cell, unit) if name in history.DURATIONS else f"{cell:.4g}"
+    return _duration(cell, unit) if name in history.DURATIONS else _number(cell)
+
+
+def _number(value: float) -> str:
+    """Four digits, or as many as spare a clinician an exponent. A year keeps its form."""
+    return f"{value:,.0f}" if abs(value) >= 9999.5 else f"{value:.4g}"
 
 
 def _duration(length: float, unit: str) -> str:
