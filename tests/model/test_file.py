@@ -2,6 +2,7 @@ import json
 import random
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -69,3 +70,15 @@ def test_other_files_are_refused(small_study, tmp_path):
         load_model(small_study)
     with pytest.raises(TreatwiseError, match="no such model"):
         load_model(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "folder", sorted(Path(__file__).parent.glob("format-*/*")), ids=lambda path: path.name
+)
+def test_files_of_every_released_format_open_and_give_their_answers(folder):
+    (found,) = load_model(folder / "fitted.model").recommend(treatwise.load_study(folder / "study.toml"))
+    answer = {each.label: each.probability for each in found.practice}
+    answer |= {
+        each.action: each.net_benefit for each in (found.plan.options if found.plan else ()) if each.allowed
+    }
+    assert answer == pytest.approx(json.loads((folder / "answer.json").read_text()), rel=1e-3, abs=1e-4)

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from treatwise.findings import Finding
 from treatwise.model.recommendation import Recommendation
 from treatwise.planning.advice import Option
+from treatwise.report.wording import percent
 from treatwise.service.served import Served
-from treatwise.service.wording import EVIDENCE, amount, doubts, evidence_detail, label_names, percent, when
+from treatwise.service.wording import EVIDENCE, amount, doubts, evidence_detail, label_names, when
 
 UNUSUAL = 0.05
 """An order is remarked on if clinicians choose it for fewer such patients than this, and something else far more."""

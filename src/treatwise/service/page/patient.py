@@ -1,7 +1,6 @@
 """The page of one patient."""
 
 import json
-from functools import partial
 
 from treatwise.service import wording
 from treatwise.service.messages import WhatIf
@@ -57,7 +56,7 @@ def patient_values(visit: Visit, asked: WhatIf) -> dict[str, object]:
         ],
         "branches": usual.branches(hierarchy, advice),
         "names": wording.label_names(hierarchy),
-        "given": partial(usual.given, hierarchy),
+        "given": hierarchy.spell,
         "usual_choice": usual_choice,
         "response": response,
         "chosen": tuple(json.loads(response.chosen or "[]")) if response else (),

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from treatwise.report.wording import capitalised, spelled
+from treatwise.report.wording import capitalised, percent, spelled
 from treatwise.service import wording
 from treatwise.service.messages import REASONS
 
@@ -35,7 +35,7 @@ def templates() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    found.filters |= {"percent": wording.percent, "amount": wording.amount, "spelled": spelled}
+    found.filters |= {"percent": percent, "amount": wording.amount, "spelled": spelled}
     found.filters |= {"capitalised": capitalised, "words": lambda name: name.replace("_", " ")}
     found.globals |= {"link": link, "when": wording.when, "REASONS": REASONS, "EVIDENCE": wording.EVIDENCE}
     for name in found.list_templates():

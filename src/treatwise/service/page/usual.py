@@ -29,17 +29,3 @@ def branches(hierarchy: Hierarchy, recommendation: Recommendation) -> list[Branc
         else:
             found[cluster] = Branch(cluster, each.probability, kinds[cluster])
     return list(found.values())
-
-
-def given(hierarchy: Hierarchy, labels: tuple[str, ...]) -> str:
-    """What one decision chose, as in "systemic: hormone, tamoxifen"."""
-    paths = dict(zip(hierarchy.labels, hierarchy.paths, strict=True))
-    values: dict[str, list[str]] = {}
-    for label in labels:
-        path = paths.get(label) or tuple(label.split("/", 2))
-        values.setdefault(path[0], []).extend(path[2:])
-    single = len(hierarchy.clusters) == 1
-    return "; ".join(
-        (f"{name}: " * (not single) + ", ".join(dict.fromkeys(own))) if own else name
-        for name, own in values.items()
-    )
