@@ -38,8 +38,10 @@ def run_each(
         return map(job, items)
     if portable and client is not None:
         results = _on_workers(client, job, items)
+    elif len(items) > 1 or description:
+        results = _on_threads(job, items)
     else:
-        results = _on_threads(job, items) if len(items) > 1 else map(job, items)
+        results = map(job, items)  # one short job, such as one patient's, is not worth a pool
     return track(results, description, len(items))
 
 
