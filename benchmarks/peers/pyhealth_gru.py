@@ -24,7 +24,7 @@ COLUMNS = {
 
 def codes(event):
     cells = ((column, event[column]) for column in COLUMNS[event.event_type])
-    return [f"{event.event_type}/{column}/{cell}" for column, cell in cells if cell]
+    return [event.event_type, *(f"{event.event_type}/{column}/{cell}" for column, cell in cells if cell)]
 
 
 class NextTherapy(BaseTask):
@@ -46,7 +46,7 @@ class NextTherapy(BaseTask):
             ]:
                 sample = {"history": list(history) or [["none"]], "static": static, "label": label}
                 samples.append({"patient_id": patient.patient_id, **sample})
-            history.append([code for event in step for code in (event.event_type, *codes(event))])
+            history.append([code for event in step for code in codes(event)])
         return samples
 
 

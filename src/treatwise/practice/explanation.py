@@ -11,7 +11,7 @@ from treatwise.practice.inputs import Inputs, Steps, columns_by_fact
 
 _QUARTERS = 4
 _SAMPLE = 4000
-_MOST_TRIALS = 40
+_MOST_TRIALS = 24
 """Only the changes that move a patient furthest among others go through the whole model."""
 
 

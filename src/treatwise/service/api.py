@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any
 
+import anyio
 import sqlalchemy as sql
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.security import HTTPBearer
@@ -35,14 +36,13 @@ open_api = APIRouter(responses=REFUSALS)
 
 
 @api.post("/api/recommendations")
-def recommend(question: Question, visit: ThisVisit) -> Answer:
+async def recommend(question: Question, visit: ThisVisit, request: Request) -> Answer:
     """A recommendation for a posted history, or for a patient whom the service knows."""
     patient = History.model_construct(
         patient=question.patient, features=question.features, rows=question.rows
     )
-    return visit.answer(
-        Batch(patients=[patient], at=question.at, given=question.given, explain=question.explain)
-    )[0]
+    batch = Batch(patients=[patient], at=question.at, given=question.given, explain=question.explain)
+    return (await anyio.to_thread.run_sync(visit.answer, batch, limiter=request.app.state.queue))[0]
 
 
 @api.post("/api/batches")

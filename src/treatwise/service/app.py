@@ -15,6 +15,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
+from threadpoolctl import threadpool_limits
 
 from treatwise.errors import TreatwiseError
 from treatwise.service.access.guard import Guard
@@ -72,6 +73,8 @@ def create_app(model: Path, study: Path, database: str, settings: ServiceSetting
 async def _running(app: FastAPI) -> AsyncIterator[None]:
     service: Service = app.state.service
     anyio.to_thread.current_default_thread_limiter().total_tokens = _THREADS
+    # Single recommendations take turns: side by side, they spend a third of their time trading that lock.
+    app.state.queue = anyio.CapacityLimiter(1)
     await anyio.to_thread.run_sync(service.store.revisions)
     # Collections would otherwise pause some request to walk every object of the libraries and the model.
     gc.freeze()
@@ -80,7 +83,8 @@ async def _running(app: FastAPI) -> AsyncIterator[None]:
         target=service.watcher.watch, args=(stop, partial(_swapping, service.store)), daemon=True
     ).start()
     async with service.client:
-        yield
+        with threadpool_limits(1, user_api="blas"):  # idle BLAS threads spin on the cores that requests need
+            yield
     stop.set()
     gc.unfreeze()
     service.store.close()
