@@ -211,3 +211,10 @@ def test_an_event_with_only_a_date_never_comes_before_that_days_therapy(start, s
     later = read_records(study(scan="2020-01-01", drug="2019-01-01"), like=fitted.schema)
     for records in (fitted, later):
         assert records.clock.spell(records.events.time[records.have_role("event")]) == [scan]
+
+
+def test_lists_in_a_pandas_column_are_refused_rather_than_read_as_one_label():
+    tables = {"drug": pd.DataFrame({"patient": [1], "time": [3], "name": [["alpha", "beta"]]})}
+    assert len(read_records(parse_study({"therapies": {"drug": {}}}, tables=tables))) == 1
+    with pytest.raises(TreatwiseError, match="column 'name': holds list"):
+        read_records(parse_study({"therapies": {"drug": {"any_of": ["name"]}}}, tables=tables))

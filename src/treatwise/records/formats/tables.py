@@ -47,7 +47,7 @@ def from_memory(rows: Any, name: str) -> Table:
     if type(rows).__module__.startswith("pandas") and hasattr(rows, "select_dtypes"):
         named_index = any(level and level not in rows for level in rows.index.names)
         rows = rows.reset_index(drop=not named_index)
-        rows = rows.astype({name: "string" for name, kind in rows.dtypes.items() if _is_spelled(kind)})
+        rows = rows.astype({name: "string" for name, cells in rows.items() if _is_spelled(cells)})
     try:
         data = rows.to_arrow() if hasattr(rows, "to_arrow") else pa.table(rows)
     except (pa.ArrowException, TypeError, ValueError) as error:
@@ -56,8 +56,14 @@ def from_memory(rows: Any, name: str) -> Table:
     return Table.numbered(data, origin)
 
 
-def _is_spelled(kind: Any) -> bool:
-    """Whether a pandas type is best read as its text. Arrow would hold a period as a bare count."""
+def _is_spelled(cells: Any) -> bool:
+    """Whether a pandas column is best read as its text. Arrow would hold a period as a bare count.
+
+    Lists are left as they are, to be refused if they are read: their text would pass for one label.
+    """
+    kind = cells.dtype
+    if kind.name == "object" and all(isinstance(cell, list) for cell in cells.dropna()):
+        return False
     values = kind.categories.dtype if kind.name == "category" else kind
     return bool(kind.name == "object" or values.name.startswith(("period", "interval")))
 
