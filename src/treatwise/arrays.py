@@ -1,4 +1,4 @@
-"""The array type of every fitted value, and how it travels in a model file."""
+"""The array type of every fitted value, how it travels in a model file, and how its rows are thinned."""
 
 from typing import Annotated, Any
 
@@ -25,3 +25,8 @@ Array = Annotated[NDArray[Any], PlainValidator(_fetch), PlainSerializer(_put_awa
 Pydantic writes it as nested lists or, given a dictionary as context, moves it there and writes its key.
 So a frozen dataclass of arrays, plain values and other such dataclasses needs no code to be saved.
 """
+
+
+def thinned(size: int, most: int) -> slice:
+    """Evenly spaced rows, as many as bring something of this `size` down to about `most`."""
+    return slice(None, None, max(-(-size // most), 1))

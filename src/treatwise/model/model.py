@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from treatwise.arrays import thinned
 from treatwise.errors import TreatwiseError
 from treatwise.model.card import Card
 from treatwise.model.cases import Cases, Reader, TherapyCases, VisitCases
@@ -146,9 +147,9 @@ class Model:
     def precedents(self, data: StudyOrPath | Records) -> Precedents:
         """The past decisions in `data`, ready to be searched for similar patients."""
         records = self.read(data)
-        records = records.take(np.arange(0, len(records), max(-(-len(records) // MOST_SEARCHED), 1)))
+        records = records.take(np.arange(len(records))[thinned(len(records), MOST_SEARCHED)])
         cases, read = self.cases(records)
-        rows = np.arange(0, len(cases.decisions), max(-(-len(cases.decisions) // MOST_SEARCHED), 1))
+        rows = np.arange(len(cases.decisions))[thinned(len(cases.decisions), MOST_SEARCHED)]
         places = self.predictor.place(read(rows))
         return Precedents(cases.decisions.take(rows), places, records.ids, records.clock)
 

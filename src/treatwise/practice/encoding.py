@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from treatwise.arrays import Array
+from treatwise.arrays import Array, thinned
 
 _SAMPLE = 10_000
 
@@ -36,7 +36,7 @@ class Ramps:
 
 def learn_ramps(values: Annotated[Array, "row input"], most: int) -> Ramps:
     """Up to `most` ramps per input, between its quantiles: more for an input that more rows have."""
-    values = values[:: -(-len(values) // _SAMPLE)]
+    values = values[thinned(len(values), _SAMPLE)]
     # A flat first ramp gives the encoding a feature even where every input is constant.
     ramps = [(0, 0.0, np.inf, 0.0)]
     for column, cells in enumerate(np.sort(values.T, axis=1)):
@@ -58,7 +58,7 @@ def variance_explained(
     ramps: Ramps, values: Annotated[Array, "row input"], labels: Annotated[Array, "row label"]
 ) -> Annotated[Array, "feature"]:
     """The sum of squares of the labels that each feature explains alone."""
-    stride = -(-len(values) // _SAMPLE)
-    features, labels = ramps.encode(values[::stride]), labels[::stride].astype(np.float32)
+    rows = thinned(len(values), _SAMPLE)
+    features, labels = ramps.encode(values[rows]), labels[rows].astype(np.float32)
     products = features.T @ (labels - labels.mean(axis=0))
     return np.asarray((products**2).sum(axis=1) / (np.einsum("rf,rf->f", features, features) + 5))

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import numpy as np
 
-from treatwise.arrays import Array
+from treatwise.arrays import Array, thinned
 from treatwise.practice.inputs import Inputs, Steps, columns_by_fact
 
 _QUARTERS = 4
@@ -20,7 +20,7 @@ def typical_rows(inputs: Inputs) -> Annotated[Array, "quarter input"]:
 
     Decisions are ordered by that fact alone, so no row is any patient's.
     """
-    values = inputs.values[:: -(-len(inputs) // _SAMPLE)]
+    values = inputs.values[thinned(len(inputs), _SAMPLE)]
     typical = np.empty((_QUARTERS, values.shape[1]), dtype=np.float32)
     for columns in columns_by_fact(inputs.columns).values():
         own = values[:, columns]

@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 from scipy.optimize import minimize
 
-from treatwise.arrays import Array
+from treatwise.arrays import Array, thinned
 from treatwise.practice.decoder import log_loss, sigmoid
 from treatwise.practice.encoding import learn_ramps
 from treatwise.practice.network import Network
@@ -20,10 +20,10 @@ def fit_linear(
     counted: Annotated[Array, "row label"],
 ) -> Network:
     """Fit the `counted` cells, on up to four ramps per input."""
-    stride = -(-len(values) // _MOST_ROWS)
+    rows = thinned(len(values), _MOST_ROWS)
     ramps = learn_ramps(values, most=4)
-    features = ramps.encode(values[::stride])
-    chosen, counted = chosen[::stride], counted[::stride].astype(np.float32)
+    features = ramps.encode(values[rows])
+    chosen, counted = chosen[rows], counted[rows].astype(np.float32)
     share = ((chosen * counted).sum(axis=0) + 0.5) / (counted.sum(axis=0) + 1)
     base = np.log(share / (1 - share))
     # Along the features' principal axes, and scaled by its curvature there, the loss is nearly round.

@@ -14,7 +14,7 @@ from typing import Annotated
 
 import numpy as np
 
-from treatwise.arrays import Array
+from treatwise.arrays import Array, thinned
 from treatwise.evidence.plan.regression import Regression, predict
 from treatwise.parallel import run_all
 
@@ -129,7 +129,7 @@ class _Part:
     @classmethod
     def of(cls, episodes: Episodes, part: int) -> "_Part":
         held, others = np.flatnonzero(episodes.part == part), np.flatnonzero(episodes.part != part)
-        training = others[:: -(-len(others) * episodes.due.shape[1] // _TRAINING_VISITS)]
+        training = others[thinned(len(others) * episodes.due.shape[1], _TRAINING_VISITS)]
 
         def treated(patients: Array, visit: int) -> Regression:
             rows = patients[episodes.action[patients, visit] >= 0], visit

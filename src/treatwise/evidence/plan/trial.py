@@ -7,7 +7,7 @@ from typing import Annotated
 
 import numpy as np
 
-from treatwise.arrays import Array
+from treatwise.arrays import Array, thinned
 from treatwise.errors import TreatwiseError
 from treatwise.evidence.plan.intervals import instability
 from treatwise.evidence.resuming import run_folds
@@ -80,7 +80,7 @@ class Trial:
 
     def follow(self, policies: Sequence[Policy]) -> Choices:
         """What each part's policy would choose for its own patients; a few others show how the parts differ."""
-        probes = np.arange(0, len(self.part), -(-len(self.part) // _PROBES))
+        probes = np.arange(len(self.part))[thinned(len(self.part), _PROBES)]
 
         def choose(part: int) -> Array:
             return replay(
@@ -129,7 +129,7 @@ def hold_trial(
     local = run_folds("plan", Planner, fit, [train for train, _ in parts], "Fitting held-out plans")
     tests = np.array([test for _, test in parts])
     places = np.flatnonzero(tests.any(axis=0))
-    places = places[:: -(-len(places) * courses.visits // MOST_VISITS)]
+    places = places[thinned(len(places) * courses.visits, MOST_VISITS)]
     present, part = np.unique(tests.argmax(axis=0)[places], return_inverse=True)
     fits = tuple(Fit(planner or local[each], *parts[each]) for each in present)
     objective = state_objective(*sections(study), courses)
