@@ -1,4 +1,10 @@
-from tests.records.studies import DRUGS, VISITS, everything, facts, read, reasons
+import pyarrow as pa
+import pytest
+
+from tests.records.studies import DRUGS, PATIENTS, VISITS, everything, facts, read, reasons, values
+from treatwise.records.reshaping import ALIASES, ANCESTOR, selected
+from treatwise.records.table import Table
+from treatwise.study.source import Source
 
 
 def test_several_values_in_a_cell_read_as_a_row_each(tmp_path):
@@ -54,3 +60,31 @@ def test_rows_are_selected_by_value_code_and_prefix(tmp_path):
     records = read(tmp_path, study, drugs=drugs)
     assert [fact[1] for fact in facts(records)] == [0, 1]
     assert reasons(records) == {("drug", "not selected"): 3}
+
+
+def test_a_row_that_is_empty_for_one_section_keeps_its_number_in_all(tmp_path):
+    study = 'id = "#row"\n' + PATIENTS.replace("patients.csv", "drugs.csv") + DRUGS
+    records = read(tmp_path, study, drugs="x,time,name\n30,0,a\n,0,b\n,,\n50,0,c\n")
+    assert values(records.features["x"]) == [30, None, 50]
+    assert facts(records) == [("1", 0, "drug/name/a"), ("2", 0, "drug/name/b"), ("3", 0, "drug/name/c")]
+
+
+@pytest.mark.parametrize(
+    ("setting", "cells", "kept"),
+    [
+        ("unless = { dose = 0 }", ["0.0", "2.5", "10.0"], [1, 2]),
+        ("where = { dose = [10.0, 2.5] }", ["1", "2.50", "10"], [1, 2]),
+        ('where = { dose = "250.1" }', ["250.1", "250.10", "25"], [0]),
+        ('unless = { dose = "" }\nmissing = ["not stated"]', ["Not stated", "", "low"], [2]),
+    ],
+)
+def test_conditions_read_numbers_and_missing_marks_as_other_cells_are_read(tmp_path, setting, cells, kept):
+    drugs = "patient,time,name,dose\n" + "".join(f"1,{time},a,{cell}\n" for time, cell in enumerate(cells))
+    assert [fact[1] for fact in facts(read(tmp_path, DRUGS + setting, drugs=drugs))] == kept
+
+
+@pytest.mark.parametrize(("prefix", "kept"), [("H", [0]), ("A", [1]), ("http://atc|A", [1])])
+def test_a_short_prefix_selects_codes_and_not_their_systems(prefix, kept):
+    aliases = [f"{code}\thttp://atc|{code}\t{ANCESTOR}{code}" for code in ("H02", "A10", "L01")]
+    table = Table.numbered(pa.table({ALIASES: aliases}), "drugs", first=0)
+    assert selected(table, Source(prefixes=[prefix])).numbers.tolist() == kept

@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from treatwise.arrays import Array
-from treatwise.records.categories import without_float_zeros
 from treatwise.records.spelling import is_missing, is_missing_number
 from treatwise.records.table import Cells, Table, as_numpy
 from treatwise.study.names import category_key
@@ -20,6 +19,8 @@ ALIASES = "code aliases"
 BETWEEN_ALIASES = "\t"
 ANCESTOR = "ancestor:"
 NOT_SELECTED = "not selected"
+_SCHEMES = (ANCESTOR, "http:", "https:", "urn:")
+_DECIMAL = re.compile(r"-?\d+\.\d+")
 
 
 def coded(texts: Sequence[str | None], index: Array) -> pa.Array:
@@ -53,20 +54,36 @@ def selected(table: Table, section: Source) -> Table:
     """The rows that meet `where`, escape `unless`, and have one of the codes, prefixes or ancestors."""
     for conditions, wanted in ((section.where, True), (section.unless, False)):
         for column, values in conditions.items():
-            cells, keys = table.cells(column), set(map(category_key, values))
-            texts = ["" if is_missing(text) and "" in keys else text for text in cells.texts.to_pylist()]
-            listed = np.array([category_key(text) in keys for text in without_float_zeros(texts)], dtype=bool)
-            table = table.without(listed[cells.index] != wanted, NOT_SELECTED)
+            listed = _are_among(table.cells(column), values, section.missing)
+            table = table.without(listed != wanted, NOT_SELECTED)
     if not section.selects_codes:
         return table
     cells = table.cells(ALIASES if table.has(ALIASES) else "code")
     exact = {code.casefold() for code in (*section.codes, *(ANCESTOR + code for code in section.ancestors))}
     prefixes = tuple(prefix.casefold() for prefix in section.prefixes)
-    chosen = [
-        any(alias in exact or alias.startswith(prefixes) for alias in text.casefold().split(BETWEEN_ALIASES))
-        for text in cells.texts.to_pylist()
-    ]
+    with_scheme = tuple(prefix for prefix in prefixes if prefix.startswith(_SCHEMES))
+
+    def matches(alias: str) -> bool:
+        """The prefix "H" is a chapter of codes, not the start of every "http://system|code"."""
+        return alias in exact or alias.startswith(with_scheme if alias.startswith(_SCHEMES) else prefixes)
+
+    chosen = [any(map(matches, text.casefold().split(BETWEEN_ALIASES))) for text in cells.texts.to_pylist()]
     return table.without(~np.array(chosen, dtype=bool)[cells.index], NOT_SELECTED)
+
+
+def _are_among(cells: Cells, values: Sequence[str], marks: Sequence[str]) -> Annotated[Array, "row"]:
+    """An empty value is any missing one. 5 is also "5.0", unless the column has such spellings as two codes."""
+    texts = cells.texts.to_pylist()
+    spellings = set(map(category_key, texts))
+    key = _number_key if len(set(map(_number_key, spellings))) == len(spellings) else category_key
+    keys = set(map(key, values))
+    listed = [key(text) in keys or ("" in keys and is_missing(text, marks)) for text in texts]
+    return np.array(listed, dtype=bool)[cells.index]
+
+
+def _number_key(text: str) -> str:
+    key = category_key(text)
+    return key.rstrip("0").removesuffix(".") if _DECIMAL.fullmatch(key) else key
 
 
 def lengthened(table: Table, section: Source, time: str) -> Table:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from treatwise.study.names import column_key, tidy
+from treatwise.study.source import ROW_NUMBER
 
 ROWS_SEARCHED = 100
 
@@ -17,8 +18,11 @@ class Header:
     matches: int
 
     def places(self, wanted: Collection[str] | None) -> list[int]:
-        """The `wanted` columns, or all that have a name. Never none: a table needs one to have a length."""
-        keys = {column_key(name) for name in (self.names if wanted is None else wanted)}
+        """The `wanted` columns, or all that have a name. Never none: a table needs one to have a length.
+
+        Numbering the rows takes every column, or sections would disagree about which rows are empty.
+        """
+        keys = set(map(column_key, self.names if wanted is None or ROW_NUMBER in wanted else wanted))
         return [place for place, name in enumerate(self.names) if name and column_key(name) in keys] or [0]
 
 
