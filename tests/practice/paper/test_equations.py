@@ -9,7 +9,7 @@ from treatwise.practice.decoder import Decoder
 from treatwise.practice.encoding import learn_ramps
 from treatwise.practice.hierarchy import Cluster, Feature, Hierarchy
 from treatwise.practice.inputs import Inputs, Steps
-from treatwise.practice.paper.equations import initial_weights, make_batches, marginal
+from treatwise.practice.paper.equations import Cells, initial_weights, make_batches, marginal
 from treatwise.practice.paper.network import Architecture, Coding, PaperNetwork
 from treatwise.practice.paper.packing import BLOCK, LONGEST, pack
 
@@ -52,17 +52,20 @@ def directly(encoder, weights, events, static):
     )
 
 
-@pytest.mark.parametrize("encoder", ["ffl", "gru", "lstm"])
-def test_one_pass_per_patient_equals_a_pass_per_decision_with_its_gradient(encoder):
+@pytest.mark.parametrize(("encoder", "facts"), [("ffl", 100), ("gru", 6), ("gru", 100), ("lstm", 6)])
+def test_one_pass_per_patient_equals_a_pass_per_decision_with_its_gradient(encoder, facts):
     random, (start, end) = np.random.default_rng(0), histories(LENGTHS)
-    values = np.where(random.random((sum(LENGTHS), 6)) < 0.5, 1, np.nan).astype(np.float32)
+    values = np.where(random.random((sum(LENGTHS), facts)) < 3 / facts, 1, np.nan).astype(np.float32)
     static = random.random((len(start), 3), dtype=np.float32)
-    inputs = Inputs(static, (), Steps(values, tuple("abcdef"), np.ones(3, dtype=bool), start, end))
+    inputs = Inputs(
+        static, (), Steps(values, tuple(map(str, range(facts))), np.ones(3, dtype=bool), start, end)
+    )
     ramps = learn_ramps(static, most=1)
     coding, architecture = Coding(ramps, ramps.take([])), Architecture(encoder, Decoder.declared(HIERARCHY))
     batches, slots = make_batches(coding, inputs)
+    assert isinstance(batches.events, Cells) == (facts == 100)
     batches = jax.device_put(batches)
-    weights = initial_weights(architecture, batches, np.zeros(5), seed=0)
+    weights = initial_weights(architecture, coding, facts, np.zeros(5), seed=0)
     weights["output"] *= 20
     pull = random.normal(size=(len(start), 5))
 

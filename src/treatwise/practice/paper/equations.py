@@ -13,16 +13,28 @@ from treatwise.practice.inputs import Inputs
 from treatwise.practice.paper.network import Architecture, Coding, PaperNetwork
 from treatwise.practice.paper.packing import pack
 from treatwise.practice.paper.recurrence import CELLS, HISTORY, Order, states
-from treatwise.practice.training import Weights, padded, random_matrix
+from treatwise.practice.training import Weights, padded, random_matrix, round_up
 
 STATIC = 128
 DECISIONS_PER_BATCH = 64
 
 
+_DENSE = 0.07
+"""Once this share of a batch's cells are not zero, a plain matrix product is the faster one."""
+
+
+class Cells(NamedTuple):
+    """A sparse "row event" matrix. Unused places hold 0."""
+
+    row: Annotated[Any, "cell"]
+    event: Annotated[Any, "cell"]
+    value: Annotated[Any, "cell"]
+
+
 class Batch(NamedTuple):
     """`state` is the row whose state each decision reads. Stacked, every field gains a leading batch axis."""
 
-    events: Annotated[Any, "row event"]
+    events: Annotated[Any, "row event"] | Cells
     order: Order
     static: Annotated[Any, "slot static"]
     state: Annotated[Any, "slot"]
@@ -39,14 +51,34 @@ def make_batches(
     events = np.zeros((*layout.step.shape, coded.shape[1]), dtype=np.float32)
     events[real] = coded
     order = Order(layout.parent, layout.blocks, layout.block_count)
-    return Batch(
-        events, order, padded(coding.static(inputs), 1)[layout.decision], layout.state
-    ), layout.decision
+    static = padded(coding.static(inputs), 1)[layout.decision]
+    return Batch(_compact(events), order, static, layout.state), layout.decision
 
 
-def initial_weights(architecture: Architecture, batches: Batch, base: Array, seed: int) -> Weights:
+def _compact(events: Annotated[Array, "batch row event"]) -> Array | Cells:
+    counts = np.count_nonzero(events, axis=(1, 2))
+    width = round_up(int(counts.max()))
+    if width > _DENSE * events[0].size:
+        return events
+    used = np.arange(width) < counts[:, None]
+    cells = Cells(*(np.zeros(used.shape, kind) for kind in (np.int32, np.int32, np.float32)))
+    batch, row, event = np.nonzero(events)
+    cells.row[used], cells.event[used], cells.value[used] = row, event, events[batch, row, event]
+    return cells
+
+
+def _project(batch: Batch, matrix: Annotated[Any, "event unit"]) -> Annotated[Any, "row unit"]:
+    if not isinstance(batch.events, Cells):
+        return batch.events @ matrix
+    row, event, value = batch.events
+    return jax.ops.segment_sum(matrix[event] * value[:, None], row, len(batch.order.parent))
+
+
+def initial_weights(
+    architecture: Architecture, coding: Coding, facts: int, base: Array, seed: int
+) -> Weights:
     random, cell = np.random.default_rng(seed), CELLS[architecture.encoder]
-    events, static = batches.events.shape[-1], batches.static.shape[-1]
+    events, static = round_up(facts + len(coding.numbers.column)), round_up(len(coding.traits.column))
     return {
         "events": random_matrix(random, events, cell.event_width * HISTORY, events**-0.5),
         "events_bias": np.zeros(cell.event_width * HISTORY, dtype=np.float32),
@@ -61,7 +93,7 @@ def initial_weights(architecture: Architecture, batches: Batch, base: Array, see
 def marginal(architecture: Architecture, weights: Weights, batch: Batch) -> Annotated[Any, "slot label"]:
     """Equation 6 for every decision of a batch, or the flat decoder's sigmoids."""
     summed = architecture.encoder == "ffl"
-    events = batch.events @ weights["events"] + (0 if summed else weights["events_bias"])
+    events = _project(batch, weights["events"]) + (0 if summed else weights["events_bias"])
     history = states(CELLS[architecture.encoder], events, weights["recurrent"], batch.order)[
         batch.state, :HISTORY
     ]

@@ -37,13 +37,17 @@ class Training:
         encoder, kind = name.split("-")
         decoder = Decoder.declared(decisions.hierarchy) if kind == "hierarchical" else None
         architecture = Architecture(cast(Encoder, encoder), decoder)
-        self.untrained = PaperNetwork(architecture, _learn_coding(inputs), {})
-        batches, slots = make_batches(self.untrained.coding, inputs, seed)
+        assert inputs.steps is not None
+        coding = _learn_coding(inputs)
+        self.untrained = PaperNetwork(architecture, coding, {})
+        batches, slots = make_batches(coding, inputs, seed)
         data = (batches, decisions.chosen[slots], decisions.known[slots] & (slots >= 0)[..., None])
         self.data = jax.device_put(jax.tree.map(lambda part: padded(part, 0), data))
         self.batches = len(slots)
         self.random = np.random.default_rng(seed)
-        self.state: Descent = begin(initial_weights(architecture, batches, _start(decisions, decoder), seed))
+        self.state: Descent = begin(
+            initial_weights(architecture, coding, len(inputs.steps.facts), _start(decisions, decoder), seed)
+        )
 
     def epoch(self) -> PaperNetwork:
         order = self.random.permutation(self.batches).astype(np.int32)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.lax import dynamic_slice_in_dim, dynamic_update_slice_in_dim, fori_loop
+from jax.lax import cond, dynamic_slice_in_dim, dynamic_update_slice_in_dim, fori_loop
 
 from treatwise.practice.paper.network import Encoder
 from treatwise.practice.paper.packing import BLOCK
@@ -69,6 +69,10 @@ def _block(table: Any, start: Any) -> Any:
     return dynamic_slice_in_dim(table, start, BLOCK)
 
 
+def _put(table: Any, start: Any, block: Any) -> Any:
+    return dynamic_update_slice_in_dim(table, block, start, 0)
+
+
 def _spare(table: Any) -> Any:
     """Room for the last block to run past the end."""
     return jnp.pad(table, ((0, BLOCK), (0, 0)))
@@ -77,15 +81,20 @@ def _spare(table: Any) -> Any:
 def _forward(cell: Cell, events: Any, recurrent: Any, order: Order) -> tuple[Any, Any]:
     rows, events = len(events), _spare(events)
 
+    # A first step's state is zero. As branches, both are compiled apart from the slicing, and so vectorised.
+    def first(events: Any, before: Any) -> tuple[Any, Any]:
+        held = jnp.zeros((BLOCK, recurrent.shape[1]))
+        return cell.advance(events, held, before), held
+
+    def later(events: Any, before: Any) -> tuple[Any, Any]:
+        held = before[:, :HISTORY] @ recurrent
+        return cell.advance(events, held, before), held
+
     def advance(index: Any, tables: tuple[Any, Any]) -> tuple[Any, Any]:
         # Rows past a block's size are wrong for now; the blocks that own them overwrite them.
         start, parent, _ = order.blocks[index]
-        before = _block(tables[0], parent)
-        held = before[:, :HISTORY] @ recurrent
-        after = cell.advance(_block(events, start), held, before)
-        return dynamic_update_slice_in_dim(tables[0], after, start, 0), dynamic_update_slice_in_dim(
-            tables[1], held, start, 0
-        )
+        after, held = cond(parent > 0, later, first, _block(events, start), _block(tables[0], parent))
+        return _put(tables[0], start, after), _put(tables[1], start, held)
 
     empty = (
         jnp.zeros((len(events), cell.state_width * HISTORY)),
@@ -101,7 +110,7 @@ def _backward(cell: Cell, saved: Any, by_state: Any) -> tuple[Any, Any, None]:
     rows, transposed = len(by_state), recurrent.T
 
     def add(table: Any, start: Any, block: Any) -> Any:
-        return dynamic_update_slice_in_dim(table, _block(table, start) + block, start, 0)
+        return _put(table, start, _block(table, start) + block)
 
     def retreat(index: Any, tables: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
         start, parent, size = order.blocks[order.count - 1 - index]
@@ -111,7 +120,9 @@ def _backward(cell: Cell, saved: Any, by_state: Any) -> tuple[Any, Any, None]:
         by_events, by_held, by_before = pull_back(
             _block(tables[0], start) * (jnp.arange(BLOCK) < size)[:, None]
         )
-        by_before = by_before.at[:, :HISTORY].add(by_held @ transposed)
+        by_before = cond(
+            parent > 0, lambda: by_before.at[:, :HISTORY].add(by_held @ transposed), lambda: by_before
+        )
         return (
             add(tables[0], parent, by_before),
             add(tables[1], start, by_events),
@@ -120,7 +131,7 @@ def _backward(cell: Cell, saved: Any, by_state: Any) -> tuple[Any, Any, None]:
 
     empty = (_spare(by_state), jnp.zeros_like(events), jnp.zeros_like(held))
     _, by_events, by_held = fori_loop(0, order.count, retreat, empty)
-    return by_events[:rows], state[order.parent, :HISTORY].T @ by_held[:rows], None
+    return by_events[:rows], state[order.parent[BLOCK:], :HISTORY].T @ by_held[BLOCK:rows], None
 
 
 states.defvjp(_forward, _backward)
