@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.naive_bayes import CategoricalNB
 from sklearn.tree import DecisionTreeClassifier
 
 from tests.planning.made import changed
@@ -7,6 +8,7 @@ from treatwise.demo.clinic import CLINICS
 from treatwise.errors import TreatwiseError
 from treatwise.planning.fitting import fit_planner
 from treatwise.planning.paper.caim import caim_cuts
+from treatwise.planning.paper.committee import Committee
 from treatwise.planning.paper.model import fit_paper
 from treatwise.planning.paper.results import cpuc, discrimination
 from treatwise.planning.paper.states import States
@@ -67,6 +69,18 @@ def test_a_classifier_gives_each_patient_their_own_transitions(classifier):
     improving, low = transitions[:, 0, 1, 2], OTHERS.score[:, 0] < 15
     assert improving[low].mean() > improving[~low].mean() + 0.1
     assert discrimination(model, OTHERS).auc > discrimination(paper(states=3), OTHERS).auc > 0.6
+
+
+def test_the_committees_naive_bayes_counts_each_variable_once():
+    rng = np.random.default_rng(0)
+    classes = rng.integers(3, size=3000)
+    state = np.where(rng.random(3000) < 0.5, classes, rng.integers(3, size=3000))
+    flag = (rng.random(3000) < 0.3 + 0.2 * classes) * 1
+    inputs, variables = np.column_stack([flag, np.eye(3)[state]]), np.column_stack([flag, state])
+    committee = Committee().fit(inputs, classes)
+    del committee.members_[1:]
+    expected = CategoricalNB().fit(variables, classes).predict_proba(variables)
+    np.testing.assert_allclose(committee.predict_proba(inputs), expected, atol=0.002)
 
 
 def test_any_classifier_runs_but_saving_it_is_refused():
