@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.postgres import PASSWORD, postgres  # noqa: F401
 from tests.service.running import Fitted, running
 from treatwise.demo.clinic_files import write_clinic
 from treatwise.demo.registry import write_registry
@@ -20,6 +21,12 @@ def registry(tmp_path_factory):
     """Usual practice alone, with dates."""
     folder = tmp_path_factory.mktemp("registry")
     return Fitted.of(folder, write_registry(folder, patients=150))
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request, tmp_path, monkeypatch):
+    monkeypatch.setenv("TREATWISE_DB_PASSWORD", PASSWORD)
+    return str(tmp_path / "kept.sqlite") if request.param == "sqlite" else request.getfixturevalue("postgres")
 
 
 @pytest.fixture

@@ -16,6 +16,7 @@ import sqlalchemy as sql
 from cryptography.hazmat.primitives.asymmetric import ec
 
 import treatwise
+from treatwise.findings import Finding
 from treatwise.model.card import Verdict
 from treatwise.model.fitting import fit_model
 from treatwise.service.serving import prepare
@@ -36,9 +37,12 @@ class Fitted:
         fit_model(loaded, treatwise.read_records(loaded)).save(folder / "fitted.model")
         return cls(folder / "fitted.model", served or study)
 
-    def judged(self, folder, verdict, stale=False):
+    def judged(self, folder, verdict, stale=False, fragile=False):
         model = treatwise.load_model(self.model)
-        card = replace(model.card, verdict=Verdict(verdict, "As the test says.", stale=stale))
+        doubts = (Finding("fragile_to_confounding", "A weak confounder would do."),) * fragile
+        card = replace(
+            model.card, verdict=Verdict(verdict, "As the test says.", stale=stale), findings=doubts
+        )
         replace(model, card=card).save(folder / "judged.model")
         return replace(self, model=folder / "judged.model")
 

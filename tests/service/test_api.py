@@ -165,6 +165,27 @@ def test_a_decision_on_a_posted_history_joins_no_record(clinic, client):
     assert len(client.rows(RESPONSES)) == 1 and not client.rows(ENTRIES)
 
 
+def test_a_decision_on_a_posted_history_takes_nothing_from_the_record(clinic, client):
+    patient = awaiting(clinic)["patient"]
+    real, posted = client.advice(patient), client.advice(patient, **history(clinic, patient))
+    kept = client.send_json("decisions", recommendation=real["id"], outcome="accepted")
+    client.send_json("decisions", recommendation=posted["id"], outcome="accepted")
+    assert [entry.slot for entry in client.service.store.entries()] == [kept["slot"]]
+    client.send_json("decisions", recommendation=real["id"], outcome="overridden", reason="other")
+    assert not client.service.store.entries()
+
+
+def test_a_decision_does_not_overwrite_another_of_the_same_day(registry, tmp_path):
+    with running(registry, tmp_path) as client:
+        given = {"outcome": "overridden", "reason": "other", "time": "2026-03-02"}
+        first, second = (client.advice("R0003", at=day)["id"] for day in ("2026-03-02", "2026-03-03"))
+        kept = client.send_json("decisions", recommendation=first, therapies=["surgery"], **given)
+        client.send_json("decisions", 409, recommendation=second, therapies=["systemic"], **given)
+        assert [list(entry.rows) for entry in client.service.store.entries()] == [["surgery"]]
+        client.send_json("withdrawals", **kept)
+        client.send_json("decisions", recommendation=second, therapies=["systemic"], **given)
+
+
 def test_started_therapies_join_the_record_on_the_day(registry, tmp_path):
     with running(registry, tmp_path) as client:
         hierarchy = client.service.watcher.served.model.predictor.hierarchy

@@ -179,6 +179,18 @@ def test_a_new_export_is_read_and_its_scores_test_the_forecast(own, tmp_path):
         assert client.get("/api/monitoring").json()["forecasts"][0]["covered"]["total"] == 1
 
 
+def test_a_look_at_the_past_is_no_decision_and_tests_no_forecast(own, tmp_path):
+    with running(own, tmp_path) as client:
+        served = client.service.watcher.served
+        patient = served.records.ids[np.diff(served.records.starts).argmax()]
+        assert "Later records are not used" in client.get("/patient", params={"id": patient, "at": 0}).text
+        assert client.get("/api/monitoring").json()["overall"]["decisions"] == 0
+        client.advice(patient, at=0)
+        own.study.touch()
+        wait_for(lambda: client.service.watcher.served is not served)
+        assert client.get("/api/monitoring").json()["forecasts"] == []
+
+
 def test_an_export_that_has_gone_is_not_taken_for_an_empty_history(own, tmp_path):
     with running(own, tmp_path) as client:
         before = client.advice("N00001")["recommendation"]

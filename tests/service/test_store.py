@@ -9,17 +9,10 @@ from contextlib import closing, suppress
 import httpx
 import pytest
 
-from tests.postgres import PASSWORD, postgres  # noqa: F401
 from tests.service.running import process, stored, wait_for
 from treatwise.errors import TreatwiseError
 from treatwise.service.store import Entry, Store
 from treatwise.service.tables import ENTRIES, RESPONSES, SHOWN, VERSION
-
-
-@pytest.fixture(params=["sqlite", "postgres"])
-def database(request, tmp_path, monkeypatch):
-    monkeypatch.setenv("TREATWISE_DB_PASSWORD", PASSWORD)
-    return str(tmp_path / "kept.sqlite") if request.param == "sqlite" else request.getfixturevalue("postgres")
 
 
 def test_killing_the_service_loses_nothing_that_it_acknowledged(clinic, database):
@@ -62,7 +55,18 @@ def test_a_write_is_whole_or_absent(tmp_path):
     with closing(Store(str(tmp_path / "kept.sqlite"), "study")) as store:
         with pytest.raises(Exception, match="NOT NULL"):
             store.keep([Entry("7", "score 0", {"outcome": []}, "ann")], [{"key": "lacks its other columns"}])
-        assert not store.revisions()
+        assert not store.entries()
+
+
+def test_a_database_without_an_index_gains_it(tmp_path):
+    path = tmp_path / "kept.sqlite"
+    Store(str(path), "study").close()
+    with closing(sqlite3.connect(path)) as connection:
+        connection.execute("DROP INDEX treatwise_shown_period")
+        Store(str(path), "study").close()
+        assert connection.execute(
+            "SELECT 1 FROM sqlite_master WHERE name = 'treatwise_shown_period'"
+        ).fetchall()
 
 
 def test_the_file_is_its_owners_alone_whatever_its_name(tmp_path):

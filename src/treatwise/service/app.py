@@ -3,7 +3,7 @@
 import gc
 import threading
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -23,9 +23,8 @@ from treatwise.service.access.identity import Identities
 from treatwise.service.api import api, open_api
 from treatwise.service.cds.routes import cds, check_cds
 from treatwise.service.context import Service, channel_of, service_of
-from treatwise.service.histories import of_patients, with_entries
+from treatwise.service.forecasts import new_forecast_rows
 from treatwise.service.metrics import Metrics
-from treatwise.service.monitoring import forecast_rows
 from treatwise.service.page.rendering import templates
 from treatwise.service.page.routes import pages
 from treatwise.service.page.sign_in import refusal_page, signing_in
@@ -75,7 +74,7 @@ async def _running(app: FastAPI) -> AsyncIterator[None]:
     anyio.to_thread.current_default_thread_limiter().total_tokens = _THREADS
     # Single recommendations take turns: side by side, they spend a third of their time trading that lock.
     app.state.queue = anyio.CapacityLimiter(1)
-    await anyio.to_thread.run_sync(service.store.revisions)
+    await anyio.to_thread.run_sync(_list_ahead, service.store, service.watcher.served)
     # Collections would otherwise pause some request to walk every object of the libraries and the model.
     gc.freeze()
     stop = threading.Event()
@@ -92,9 +91,16 @@ async def _running(app: FastAPI) -> AsyncIterator[None]:
 
 def _swapping(store: Store, old: Served, new: Served) -> None:
     """Scores that came with the new records test the old model, which cannot have learned from them."""
-    if new.model.schema == old.model.schema and (advised := store.first_shown()):
-        records = with_entries(new.study, of_patients(new.records, advised), store.entries(advised))
-        store.keep(forecasts=forecast_rows(old.model, records, advised))
+    if old.plan and new.model.schema == old.model.schema and (advised := store.first_shown()):
+        records = new.known(advised, store.entries(advised))
+        store.keep(forecasts=new_forecast_rows(old, records, advised))
+    _list_ahead(store, new)
+
+
+def _list_ahead(store: Store, served: Served) -> None:
+    """So that no visitor waits for it. An entry that cannot be read is for the page to report."""
+    with suppress(TreatwiseError):
+        served.catch_up(store)
 
 
 async def _handle(request: Request, error: Exception) -> Response:

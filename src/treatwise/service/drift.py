@@ -11,7 +11,7 @@ import numpy as np
 from treatwise.model.model import Model
 from treatwise.planning.rows import numbers
 from treatwise.practice.vocabulary import Trait
-from treatwise.records.records import Records
+from treatwise.records.records import Column, Records
 from treatwise.study.names import category_key
 
 FEWEST_TO_JUDGE = 30
@@ -35,20 +35,20 @@ class Drift:
     shifted: bool
 
 
-def features_of(records: Records, place: int) -> dict[str, float | str | None]:
-    features: dict[str, float | str | None] = {}
-    for name, column in records.features.items():
-        value = column.values[place].item()
-        if column.categories is None:
-            features[name] = None if math.isnan(value) else value
-        else:
-            features[name] = column.categories[value] if value >= 0 else None
-    return features
+def features_of(records: Records) -> list[dict[str, float | str | None]]:
+    columns = {name: _cells(column) for name, column in records.features.items()}
+    return [{name: cells[place] for name, cells in columns.items()} for place in range(len(records))]
+
+
+def _cells(column: Column) -> list[float | str | None]:
+    if column.categories is None:
+        return [None if math.isnan(value) else value for value in column.values.tolist()]
+    return [column.categories[value] if value >= 0 else None for value in column.values.tolist()]
 
 
 def watched_inputs(model: Model, records: Records) -> list[dict[str, float | str | None]]:
     """Each patient's features and first score, as they are kept beside a recommendation."""
-    inputs = [features_of(records, place) for place in range(len(records))]
+    inputs = features_of(records)
     if model.planner:
         scores = numbers(records, "outcome", "score")
         for place, first in zip(*np.unique(scores.patient, return_index=True), strict=True):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from typing import Annotated
 
 import numpy as np
 
@@ -78,7 +79,7 @@ def require_finite(records: Records) -> Records:
     return records
 
 
-def are_among(ids: Array, patients: Sequence[str]) -> Array:
+def places_of(ids: Array, patients: Sequence[str]) -> Array:
     """The place of each of `patients` in the sorted `ids`, or -1."""
     wanted = np.array(patients, dtype=object)
     places = np.searchsorted(ids, wanted)
@@ -89,13 +90,20 @@ def are_among(ids: Array, patients: Sequence[str]) -> Array:
 
 def of_patients(records: Records, patients: Collection[str]) -> Records:
     """Those of `patients` who are in `records`, with their own codes only: a registry has thousands."""
-    places = are_among(records.ids, sorted(patients))
+    places = places_of(records.ids, sorted(patients))
     some = records.take(places[places >= 0])
     held = np.union1d(some.events.code, some.events.code if some.listed is None else some.listed.code)
     some = _each_table(
         some, lambda events: replace(events, code=np.searchsorted(held, events.code).astype(np.int32))
     )
     return replace(some, codes=tuple(some.codes[code] for code in held), set_aside=())
+
+
+def latest_times(records: Records, chosen: Annotated[Array, "event"] | slice) -> Annotated[Array, "patient"]:
+    """The time of each patient's last `chosen` event, or NaN."""
+    latest = np.full(len(records), np.nan)
+    np.fmax.at(latest, records.events.patient[chosen], records.events.time[chosen])
+    return latest
 
 
 def without(records: Records, dropped: Callable[[Code], bool], time: float | None = None) -> Records:
@@ -117,7 +125,7 @@ def with_entries(study: Study, records: Records, entries: Sequence[Entry]) -> Re
     Anyone else's entries are only the end of a history that is elsewhere, and would pass for all of it.
     """
     entered = {entry.patient for entry in entries if entry.slot == NEW_PATIENT}
-    known = are_among(records.ids, [entry.patient for entry in entries]) >= 0
+    known = places_of(records.ids, [entry.patient for entry in entries]) >= 0
     columns = _columns_read(study) if entries else {}
     usable = [
         (entry.patient, _still_read(entry.rows or {}, columns))

@@ -2,22 +2,22 @@
 
 import json
 import math
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-import numpy as np
 import sqlalchemy as sql
 
 from treatwise.model.model import Model
-from treatwise.records.records import Records
 from treatwise.service.drift import Drift, find_drift, watched_traits
 from treatwise.service.messages import REASONS
-from treatwise.service.store import Row, Store, stamp
+from treatwise.service.store import Store, stamp
 from treatwise.service.tables import FORECASTS, RESPONSES, SHOWN
 
+MOST_COMPARED = 2000
+"""Of more patients, a random sample of this many is compared for drift. It puts a mean within 0.05 SD."""
 _Z = 1.96
 
 
@@ -31,8 +31,7 @@ class Share:
     high: float
 
     @classmethod
-    def of(cls, holds: Sequence[bool]) -> "Share | None":
-        count, total = sum(map(bool, holds)), len(holds)
+    def of(cls, count: int, total: int) -> "Share | None":
         if not total:
             return None
         reach = _Z * math.sqrt(count * (total - count) / total + _Z**2 / 4)
@@ -81,80 +80,101 @@ class Monitoring:
     forecasts: tuple[ForecastError, ...]
 
 
-def forecast_rows(model: Model, records: Records, after: Mapping[str, float]) -> list[Row]:
-    """Each score later than its patient's time in `after`, beside its forecast from the rows before it."""
-    if model.planner is None or not len(records):
-        return []
-    found = model.planner.forecast(records)
-    figures = {name: getattr(found, name).tolist() for name in ("time", "observed", "mean", "low", "high")}
-    shared = {"made": stamp(), "model": model.version}
-    return [
-        {**shared, "patient": patient, **{name: values[row] for name, values in figures.items()}}
-        for row, patient in enumerate(records.ids[found.patient])
-        if figures["time"][row] > after.get(patient, math.inf)
-    ]
-
-
 def monitor(model: Model, store: Store, days: int) -> Monitoring:
+    """The database does the counting, so memory does not grow with the number of recommendations."""
     since = stamp(datetime.now(UTC) - timedelta(days))
-    wanted = [
-        SHOWN.c[name] for name in ("patient", "time", "model", "planned", "usual", "inputs", "unfamiliar")
-    ]
-    recent = sql.select(*wanted).where(SHOWN.c.made >= since, SHOWN.c.history != "what-if")
-    shown = store.select(recent.order_by(SHOWN.c.made))
-    responded = recent.join(RESPONSES).add_columns(
-        *(RESPONSES.c[name] for name in ("outcome", "chosen", "reason"))
-    )
-
-    def by_decision(rows: Sequence[Any]) -> dict[tuple[str, float], Any]:
-        return {(row.patient, row.time // 1 if model.schema.clock.dated else row.time): row for row in rows}
-
-    standing = by_decision(store.select(responded.order_by(RESPONSES.c.made)))
-    standing = {key: row for key, row in standing.items() if row.outcome != "withdrawn"}
-    decisions = list((by_decision(shown) | standing).values())
-    overridden = [row for row in standing.values() if row.outcome == "overridden"]
-    reasons = Counter(REASONS.get(row.reason, row.reason or "No reason given") for row in overridden)
-    patients = {row.patient: row for row in shown}.values()
+    # Given only one end of the period, SQLite would read the whole table.
+    recent = SHOWN.c.made.between(since, stamp()) & (SHOWN.c.history != "what-if")
+    kinds = store.select(_kinds_of_decision(recent, model.schema.clock.dated))
+    overridden = [row for row in kinds if row.outcome == "overridden"]
+    sample = store.select(_sample_of_patients(recent))
+    patients, unfamiliar = (sample[0].patients, sample[0].unfamiliar) if sample else (0, 0)
     return Monitoring(
         days,
-        _agreement(None, decisions),
-        tuple(_agreement(version, rows) for version, rows in _by_model(decisions).items()),
-        dict(reasons.most_common()),
-        dict(Counter(_change(row) for row in overridden if row.chosen not in (None, "[]")).most_common()),
-        len(patients),
-        find_drift(watched_traits(model), [json.loads(row.inputs) for row in patients]),
-        Share.of([row.unfamiliar for row in patients]),
-        _errors(store.select(FORECASTS.select().where(FORECASTS.c.made >= since).order_by(FORECASTS.c.made))),
+        _agreement(None, kinds),
+        tuple(
+            _agreement(version, [row for row in kinds if row.model == version])
+            for version in dict.fromkeys(row.model for row in kinds)
+        ),
+        _tally(
+            (REASONS.get(row.reason, row.reason or "No reason given"), row.decisions) for row in overridden
+        ),
+        _tally((_change(row), row.decisions) for row in overridden if _chosen(row)),
+        patients,
+        find_drift(watched_traits(model), [json.loads(row.inputs) for row in sample]),
+        Share.of(unfamiliar, patients),
+        tuple(
+            ForecastError(version, absolute, bias, Share.of(covered, scores))
+            for version, absolute, bias, covered, scores in store.select(_forecast_errors(since))
+        ),
     )
 
 
-def _by_model(rows: Sequence[Any]) -> dict[str, list[Any]]:
-    groups = defaultdict(list)
-    for row in rows:
-        groups[row.model].append(row)
-    return groups
+def _kinds_of_decision(recent: sql.ColumnElement[bool], dated: bool) -> sql.Select:
+    """How many decisions had each model, advice and response; those of the earliest model first."""
+    # The day: SQLite may have no floor(), and its round() breaks ties unlike PostgreSQL's.
+    moment = sql.func.round(SHOWN.c.time - 0.4999999) if dated else SHOWN.c.time
+    place = sql.func.row_number().over(
+        partition_by=[SHOWN.c.patient, moment],
+        order_by=[RESPONSES.c.made.desc().nulls_last(), SHOWN.c.made.desc()],
+    )
+    said = (*SHOWN.c["model", "planned", "usual"], *RESPONSES.c["outcome", "chosen", "reason"])
+    rows = sql.select(*said, SHOWN.c.made, place.label("place")).outerjoin_from(SHOWN, RESPONSES)
+    latest = rows.where(recent).subquery()
+    kind = [latest.c[column.name] for column in said]
+    counted = sql.select(*kind, sql.func.count().label("decisions")).where(latest.c.place == 1)
+    return counted.group_by(*kind).order_by(sql.func.min(latest.c.made))
 
 
-def _agreement(version: str | None, rows: Sequence[Any]) -> Agreement:
-    answered = [row for row in rows if hasattr(row, "outcome")]
-    stated = [row for row in answered if row.chosen not in (None, "[]")]
+def _sample_of_patients(recent: sql.ColumnElement[bool]) -> sql.Select:
+    """Patients' latest inputs, each row with the counts for all patients. Recommendations' ids are random."""
+    place = sql.func.row_number().over(partition_by=SHOWN.c.patient, order_by=SHOWN.c.made.desc())
+    latest = sql.select(SHOWN.c.id, SHOWN.c.unfamiliar, place.label("place")).where(recent).subquery()
+    patients = sql.select(latest.c.id, latest.c.unfamiliar).where(latest.c.place == 1).cte()
+    sample = sql.select(patients.c.id).order_by(patients.c.id).limit(MOST_COMPARED)
+    count = sql.select(sql.func.count()).select_from(patients)
+    return sql.select(
+        SHOWN.c.inputs,
+        count.scalar_subquery().label("patients"),
+        count.where(patients.c.unfamiliar).scalar_subquery().label("unfamiliar"),
+    ).where(SHOWN.c.id.in_(sample))
+
+
+def _forecast_errors(since: str) -> sql.Select:
+    made, model, observed, mean, low, high = FORECASTS.c["made", "model", "observed", "mean", "low", "high"]
+    errors = sql.func.avg(sql.func.abs(observed - mean)), sql.func.avg(observed - mean)
+    counts = sql.func.count().filter(observed.between(low, high)), sql.func.count()
+    return (
+        sql.select(model, *errors, *counts).where(made >= since).group_by(model).order_by(sql.func.min(made))
+    )
+
+
+def _agreement(version: str | None, kinds: Sequence[Any]) -> Agreement:
+    answered = [row for row in kinds if row.outcome in ("accepted", "overridden")]
+    stated = [row for row in answered if _chosen(row)]
     return Agreement(
         version,
-        len(rows),
-        Share.of([row.outcome == "accepted" for row in answered]),
-        Share.of([row.usual in json.loads(row.chosen) for row in stated]),
+        _total(kinds),
+        Share.of(_total(row for row in answered if row.outcome == "accepted"), _total(answered)),
+        Share.of(_total(row for row in stated if row.usual in _chosen(row)), _total(stated)),
     )
+
+
+def _total(kinds: Iterable[Any]) -> int:
+    return sum(row.decisions for row in kinds)
+
+
+def _tally(counts: Iterable[tuple[str, int]]) -> dict[str, int]:
+    totals: Counter[str] = Counter()
+    for name, count in counts:
+        totals[name] += count
+    return dict(totals.most_common())
+
+
+def _chosen(row: Any) -> list[str]:
+    return json.loads(row.chosen or "[]")
 
 
 def _change(row: Any) -> str:
-    given = [label for label in json.loads(row.chosen) if row.planned or "/" not in label]
+    given = [label for label in _chosen(row) if row.planned or "/" not in label]
     return f"{row.planned or row.usual or 'no action'} → {' and '.join(given)}"
-
-
-def _errors(forecasts: Sequence[Any]) -> tuple[ForecastError, ...]:
-    found = []
-    for version, rows in _by_model(forecasts).items():
-        errors = np.array([row.observed - row.mean for row in rows])
-        covered = Share.of([row.low <= row.observed <= row.high for row in rows])
-        found.append(ForecastError(version, float(np.abs(errors).mean()), float(errors.mean()), covered))
-    return tuple(found)

@@ -4,9 +4,10 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,9 @@ from treatwise.records.formats.files import TABLES, files_in, kind_of
 from treatwise.records.records import Records
 from treatwise.records.sources import is_database
 from treatwise.service.access.logs import describe_failure
-from treatwise.service.histories import read_rows
+from treatwise.service.histories import of_patients, read_rows, with_entries
+from treatwise.service.standing import Standing
+from treatwise.service.store import Entry, Store
 from treatwise.service.worklist import Worklist
 from treatwise.study import Study, load_study
 from treatwise.study.plan import Plan
@@ -62,21 +65,20 @@ class Served:
             _log.warning("%s: %s", finding.severity.capitalize(), finding.message)
         return served
 
+    def known(self, patients: Collection[str], entries: Sequence[Entry]) -> Records:
+        """The histories of those of `patients` who are in the study or were entered, with their `entries`."""
+        return with_entries(self.study, of_patients(self.records, patients), entries)
+
+    def catch_up(self, store: Store) -> None:
+        self.worklist.catch_up(store.changed, lambda patients: self.known(patients, store.entries(patients)))
+
     @property
     def plan(self) -> Plan | None:
         return self.model.planner.objective.plan if self.model.planner else None
 
-    @property
-    def evidence(self) -> str | None:
-        """The plan's verdict as it may be acted on: a `better` that is out of date is "not shown"."""
-        verdict = self.model.card.verdict
-        if self.plan is None:
-            return None
-        return (
-            "not shown"
-            if verdict is None or (verdict.stale and verdict.verdict == "better")
-            else verdict.verdict
-        )
+    @cached_property
+    def evidence(self) -> Standing | None:
+        return Standing.of(self.model.card) if self.plan else None
 
 
 class Watcher:

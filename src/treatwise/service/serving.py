@@ -84,7 +84,7 @@ def prepare(
         ) from None
     identities = app.state.service.identities
     path = f"/sign-in?token={quote(identities.token)}" if identities.token else "/"
-    return uvicorn.Server(config), listener, identities.origins[0] + path
+    return uvicorn.Server(config), listener, identities.url + path
 
 
 def _listen(host: str, port: int) -> socket.socket:

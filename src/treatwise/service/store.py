@@ -97,6 +97,12 @@ class Store:
         latest = {row.time: row for row in self.select(query.order_by(RESPONSES.c.made))}
         return {time: row for time, row in latest.items() if row.outcome != "withdrawn"}
 
+    def decided(self, patient: str) -> dict[str, float]:
+        """For each of the patient's entries that a decision made, the time that was advised on."""
+        query = sql.select(RESPONSES.c.slot, SHOWN.c.time).join(SHOWN).where(SHOWN.c.patient == patient)
+        times = {row.slot: row.time for row in self.select(query.order_by(RESPONSES.c.number))}
+        return {entry.slot: times[entry.slot] for entry in self.entries([patient]) if entry.slot in times}
+
     def entries(self, patients: Collection[str] | None = None) -> list[Entry]:
         """The entries that stand, of these patients or of all."""
         query = ENTRIES.select().order_by(ENTRIES.c.number)
@@ -111,10 +117,10 @@ class Store:
             if row.rows
         ]
 
-    def revisions(self) -> dict[str, int]:
-        """How many entries were ever made for each patient."""
-        query = sql.select(ENTRIES.c.patient, sql.func.count()).group_by(ENTRIES.c.patient)
-        return {row[0]: row[1] for row in self.select(query)}
+    def changed(self, after: int) -> tuple[set[str], int]:
+        """The patients with an entry whose number is above `after`, and the highest number."""
+        rows = self.select(sql.select(ENTRIES.c.patient, ENTRIES.c.number).where(ENTRIES.c.number > after))
+        return {row.patient for row in rows}, max((row.number for row in rows), default=after)
 
     def spend_token(self, key: str, expires: float) -> bool:
         """Whether a token is new. It is remembered until it expires, through restarts."""

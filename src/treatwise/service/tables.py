@@ -10,7 +10,7 @@ from treatwise.errors import TreatwiseError
 from treatwise.records.formats.database import answering, engine_for, shown
 
 VERSION = 1
-"""Raise this with any change to the tables, and bring older databases up to it in `_settle`."""
+"""Raise this with any change to the columns, and bring older databases up to it in `_settle`."""
 _SET_UP_LOCK = 0x7477_7365
 
 _ALL = sql.MetaData()
@@ -43,7 +43,19 @@ SHOWN = _table(
     sql.Column("unfamiliar", sql.Boolean, nullable=False),
     *_text("planned", "verdict", "clinician", nullable=True),
     sql.Index("treatwise_shown_patient", "patient"),
-    sql.Index("treatwise_shown_made", "made"),
+    # Monitoring reads this alone, and so none of the rows' long texts.
+    sql.Index(
+        "treatwise_shown_period",
+        "made",
+        "history",
+        "patient",
+        "time",
+        "model",
+        "planned",
+        "usual",
+        "unfamiliar",
+        "id",
+    ),
 )
 RESPONSES = _table(
     "responses",
@@ -65,6 +77,7 @@ FORECASTS = _table(
     *_text("patient", "made", "model"),
     *_numbers("time", "observed", "mean", "low", "high"),
     sql.PrimaryKeyConstraint("patient", "time"),
+    sql.Index("treatwise_forecasts_made", "made"),
 )
 TOKENS = _table(
     "tokens", sql.Column("key", sql.Text, primary_key=True), sql.Column("expires", sql.Double, index=True)
@@ -134,6 +147,9 @@ def _settle(connection: sql.Connection, name: str, study: str, create: bool) -> 
         raise TreatwiseError(
             problem, "Give another database or, if it is the same study, restore its `name`.", name
         )
+    for table in _ALL.sorted_tables if create else ():
+        for index in table.indexes:
+            index.create(connection, checkfirst=True)
     connection.commit()
     if create and sqlite:
         connection.exec_driver_sql("PRAGMA journal_mode = WAL")

@@ -62,8 +62,11 @@ def rows_of(served: Served, chosen: Sequence[str], time: object) -> Rows:
     if action.stop and plan.ended:
         return {"plan": [{"time": time, "ended": 1}]}
     named = {category_key(name): path for label, path in paths.items() for name in (path[-1], label)}
-    wanted = map(category_key, chosen if action.therapies is None else action.therapies)
-    return _therapy_rows(served, [named[name] for name in wanted if name in named], time)
+    wanted = list(map(category_key, chosen if action.therapies is None else action.therapies))
+    # Some of an action's therapies alone would be read back as another action.
+    return (
+        _therapy_rows(served, [named[name] for name in wanted], time) if named.keys() >= set(wanted) else {}
+    )
 
 
 def _therapy_rows(served: Served, paths: Sequence[tuple[str, ...]], time: object) -> Rows:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
+import sqlalchemy as sql
 
 from treatwise.errors import TreatwiseError
 from treatwise.model.recommendation import Recommendation
@@ -16,7 +17,8 @@ from treatwise.records.merge import merge
 from treatwise.records.records import Records
 from treatwise.service import histories
 from treatwise.service.drift import watched_inputs
-from treatwise.service.histories import NEW_PATIENT, of_patients, read_time, read_whole, with_entries
+from treatwise.service.forecasts import forecast_rows
+from treatwise.service.histories import NEW_PATIENT, of_patients, read_time, read_whole
 from treatwise.service.messages import (
     Answer,
     Batch,
@@ -28,11 +30,11 @@ from treatwise.service.messages import (
     WhatIf,
     Withdrawal,
 )
-from treatwise.service.monitoring import forecast_rows
 from treatwise.service.refusals import Refusal
 from treatwise.service.served import Served
 from treatwise.service.store import Entry, Row, Rows, Store, key_of, stamp
 from treatwise.service.treatments import choice_of, rows_of, usual_choice
+from treatwise.service.wording import when
 
 Origin = Literal["records", "posted", "fhir", "what-if"]
 """Where the history behind a recommendation came from."""
@@ -54,7 +56,7 @@ class Visit:
 
     def known(self, patients: Collection[str]) -> Records:
         """The histories of those of `patients` whom the service knows."""
-        return self._with(patients, self.store.entries(patients))
+        return self.served.known(patients, self.store.entries(patients))
 
     def history(self, *patients: str) -> Records:
         records = self.known(patients)
@@ -81,34 +83,26 @@ class Visit:
         clinician: str | None = None,
     ) -> list[Answer]:
         """Store what is about to be shown. Advice that cannot be stored is not given."""
-        model, made = self.served.model, stamp()
-        inputs = watched_inputs(model, records)
+        model, evidence = self.served.model, self.served.evidence
         answers = [
             Answer.model_construct(
-                id=str(uuid.uuid4()), model=model.version, recommendation=each, findings=records.findings
+                id=str(uuid.uuid4()),
+                model=model.version,
+                evidence=evidence,
+                recommendation=each,
+                findings=records.findings,
             )
             for each in recommendations
         ]
-        shared = {"made": made, "caller": self.caller, "channel": self.channel, "history": origin}
-        shared |= {"model": model.version}
-        self.store.keep_shown(
-            [
-                {
-                    **shared,
-                    "id": answer.id,
-                    "clinician": clinician,
-                    "patient": each.patient,
-                    "time": self.clock.parse(each.time),
-                    "planned": each.plan and each.plan.action,
-                    "usual": usual_choice(each),
-                    "verdict": self.served.evidence,
-                    "inputs": json.dumps(inputs[place]),
-                    "unfamiliar": bool(each.unfamiliar),
-                    "recommendation": each.as_json(),
-                }
-                for place, (answer, each) in enumerate(zip(answers, recommendations, strict=True))
-            ]
-        )
+        shared = {
+            "made": stamp(),
+            "caller": self.caller,
+            "clinician": clinician,
+            "channel": self.channel,
+            "history": origin,
+        }
+        inputs = watched_inputs(model, records)
+        self.store.keep_shown([shared | self._shown_row(*each) for each in zip(answers, inputs, strict=True)])
         for each in recommendations:
             self.seen.extend((each.patient, *(other.patient for other in each.grounds.similar or ())))
         return answers
@@ -194,21 +188,18 @@ class Visit:
                 409, "A what-if cannot be decided on.", "Respond to the patient's real recommendation."
             )
         self.seen.append(shown.patient)
-        chosen, entries = choice_of(self.served, decision, shown.planned, shown.usual), []
-        if shown.history == "records":
-            time = self._spelled(self.today(shown.time) if decision.time is None else decision.time)
-            if rows := rows_of(self.served, chosen, time):
-                entries.append(Entry(shown.patient, f"decision {time}", rows, self.caller))
-                self._checked(entries)
-        slot = entries[0].slot if entries else None
-        said = {"shown": shown.id, "outcome": decision.outcome, "chosen": json.dumps(chosen), "slot": slot}
-        said |= {
-            "comment": decision.comment,
+        chosen = choice_of(self.served, decision, shown.planned, shown.usual)
+        entries = self._given(shown, chosen, decision.time) if shown.history == "records" else []
+        slot = next((entry.slot for entry in entries if entry.rows), None)
+        said = {
+            "shown": shown.id,
+            "outcome": decision.outcome,
+            "chosen": json.dumps(chosen),
             "reason": decision.reason if decision.outcome == "overridden" else None,
+            "comment": decision.comment,
+            "slot": slot,
         }
         last = self.store.responses(shown.patient).get(shown.time)
-        if last is not None and last.slot not in (None, slot):
-            entries.append(Entry(shown.patient, last.slot, None, self.caller))
         if last is None or any(getattr(last, name) != value for name, value in said.items()):
             self.store.keep(entries, [self._response(**said)])
         return Stored(patient=shown.patient, slot=slot)
@@ -222,11 +213,36 @@ class Visit:
             advised = day
         return self.clock.spell(advised)
 
+    def _given(self, shown: sql.Row, chosen: Sequence[str], time: object) -> list[Entry]:
+        """The entry of what was given, and the withdrawal of what an earlier response to that advice entered."""
+        time = self._spelled(self.today(shown.time) if time is None else time)
+        slot, decided = f"decision {time}", self.store.decided(shown.patient)
+        slots: dict[str, Rows | None] = {each: None for each in decided if decided[each] == shown.time}
+        if rows := rows_of(self.served, chosen, time):
+            if decided.get(slot, shown.time) != shown.time:
+                problem = f"Another decision is already recorded for {when(self.clock, time)}."
+                raise Refusal(409, problem, "Withdraw that entry first, or give another time.")
+            self._checked([Entry(shown.patient, slot, rows, self.caller)])
+            slots[slot] = rows
+        return [Entry(shown.patient, *each, self.caller) for each in slots.items()]
+
+    def _shown_row(self, answer: Answer, inputs: Row) -> dict[str, object]:
+        advice = answer.recommendation
+        return {
+            "id": answer.id,
+            "model": answer.model,
+            "patient": advice.patient,
+            "time": self.clock.parse(advice.time),
+            "planned": advice.plan and advice.plan.action,
+            "usual": usual_choice(advice),
+            "verdict": answer.evidence and answer.evidence.verdict,
+            "inputs": json.dumps(inputs),
+            "unfamiliar": bool(advice.unfamiliar),
+            "recommendation": advice.as_json(),
+        }
+
     def _response(self, **said: object) -> Row:
         return {"key": uuid.uuid4().hex, "made": stamp(), "caller": self.caller, **said}
-
-    def _with(self, patients: Collection[str], entries: Sequence[Entry]) -> Records:
-        return with_entries(self.served.study, of_patients(self.served.records, patients), entries)
 
     def _read(self, *patients: tuple[str, Rows]) -> Records:
         return read_whole(self.served.study, self.served.model.schema, patients)
@@ -245,7 +261,7 @@ class Visit:
     def _enter(self, patient: str, slots: Mapping[str, Rows]) -> Stored:
         entries = [Entry(patient, slot, rows, self.caller) for slot, rows in slots.items()]
         records, scored = self._checked(entries), self._scored(entries)
-        forecasts = forecast_rows(self.served.model, records, {patient: -math.inf}) if scored else []
+        forecasts = forecast_rows(self.served.model, records) if scored else []
         self.store.keep(
             entries, forecasts=[row for row in forecasts if row["time"] in scored], rescored=scored
         )
@@ -262,6 +278,6 @@ class Visit:
         if self.clock.dated and (added.events.time > tomorrow).any() and not np.any(sourced > tomorrow):
             raise TreatwiseError("That date is in the future.", "Give the day on which it happened.")
         others = [entry for entry in self.store.entries([patient]) if entry.slot not in slots]
-        records = self._with([patient], [*others, *entries])
+        records = self.served.known([patient], [*others, *entries])
         self.advise(records, explain=False)
         return records

@@ -1,23 +1,9 @@
 """Words that the page and the cards share."""
 
-from treatwise.model.recommendation import Recommendation
 from treatwise.practice.hierarchy import Hierarchy
 from treatwise.records.clock import Clock
 from treatwise.report.wording import spelled
-from treatwise.service.served import Served
-
-EVIDENCE = {
-    "better": "Overall, the plan is shown to beat usual care",
-    "not shown": "The plan's benefit over usual care is not shown",
-    "worse": "The plan did worse than usual care, so this advice is usual care",
-}
-
-
-def evidence_detail(served: Served) -> str:
-    verdict = served.model.card.verdict
-    if verdict is None:
-        return "This plan has not been judged on held-out patients."
-    return "The plan has changed since it was judged. The earlier finding: " * verdict.stale + verdict.reason
+from treatwise.service.messages import Answer
 
 
 def when(clock: Clock, time: object) -> str:
@@ -29,10 +15,15 @@ def amount(value: float, currency: str) -> str:
     return f"{spelled(value, ',.0f' if abs(value) >= 10 else '.2f')} {currency}".rstrip()
 
 
-def doubts(recommendation: Recommendation) -> list[str]:
-    """What the model lacked, or has too seldom seen."""
-    named = (("Not recorded", recommendation.missing), ("Unfamiliar to the model", recommendation.unfamiliar))
-    return [*recommendation.cautions, *(f"{heading}: {'; '.join(each)}." for heading, each in named if each)]
+def doubts(answer: Answer) -> list[str]:
+    """What the model lacked or has too seldom seen, and what reading the history left out."""
+    advice = answer.recommendation
+    named = (("Not recorded", advice.missing), ("Unfamiliar to the model", advice.unfamiliar))
+    return [
+        *advice.cautions,
+        *(f"{heading}: {'; '.join(each)}." for heading, each in named if each),
+        *(each.message for each in answer.findings if each.severity == "warning"),
+    ]
 
 
 def label_names(hierarchy: Hierarchy) -> dict[str, str]:

@@ -170,6 +170,19 @@ def test_an_order_is_suggested_only_when_the_plan_is_shown_better(
         assert verdict == "worse" or "not shown" in cards[0]["summary"]
 
 
+def test_a_fragile_verdict_is_told_beside_the_advice_everywhere(on_fhir, ehr, departing, tmp_path):
+    patient, why = departing[0]["id"], "A weak confounder would do. As the test says."
+    assert "fragile" not in str(ehr.card(departing)) + ehr.client.get("/patient", params={"id": patient}).text
+    with connected(on_fhir.judged(tmp_path, "better", fragile=True), tmp_path) as weak:
+        card, warning = weak.card(departing), weak.card(departing, order(patient, "end treatment"))
+        page = weak.client.get("/patient", params={"id": patient}).text
+        evidence = weak.client.advice(patient)["evidence"]
+    assert "fragile" in card["summary"] and why in card["detail"].partition("\n")[0]
+    assert warning["indicator"] == "warning" and "fragile" in warning["suggestions"][0]["label"]
+    assert page.index("is fragile") < page.index(why) < page.index("Accept:") and "verdict good" not in page
+    assert (evidence["verdict"], evidence["fragile"], evidence["detail"]) == ("better", True, why)
+
+
 def test_a_selected_order_is_remarked_on_only_if_it_departs_from_the_plan(ehr, departing, expected):
     patient = departing[0]["id"]
     plan = expected[patient].plan

@@ -117,7 +117,7 @@ class Guard:
         headers = dict(_HEADERS)
         if self._is_shared(request):
             headers |= {"Access-Control-Allow-Origin": request.headers["origin"], "Vary": "Origin"}
-        if not is_loopback(urlsplit(self._identities.origins[0]).hostname):
+        if not self._identities.is_local:
             headers["Strict-Transport-Security"] = "max-age=31536000"
         return headers
 

@@ -25,7 +25,7 @@ SECONDS_SIGNED_IN = 8 * 3600
 class Identities:
     """`token` is None where users are named, or where other machines can reach the service.
 
-    `origins` are the addresses that the service answers to; the first is the one to publish.
+    `url` is the address to publish, and `origins` all those that the service answers to.
     """
 
     def __init__(
@@ -33,9 +33,10 @@ class Identities:
     ) -> None:
         address = urlsplit(local)
         names = [f"{address.scheme}://{host}:{address.port}" for host in ("127.0.0.1", "localhost", "[::1]")]
-        self.origins = list(dict.fromkeys([settings.url or local, *names]))
+        self.url = settings.url or local
+        self.origins, self.is_local = {self.url, *names}, is_loopback(urlsplit(self.url).hostname)
         self.settings, self._store = settings, store
-        private = is_loopback(urlsplit(self.origins[0]).hostname) and not settings.names_users
+        private = self.is_local and not settings.names_users
         self.token = (secret(TOKEN) or secrets.token_urlsafe(32)) if private else None
         self.issuer = Issuer(settings.oidc, client) if settings.oidc else None
         by_proxy = settings.proxy and settings.proxy.user_header
@@ -69,7 +70,7 @@ class Identities:
             if issuer not in self._clients:
                 return None
             claims = await self._clients[issuer].claims(
-                token, issuer, self.origins[0] + request.url.path, ["iat", "jti"]
+                token, issuer, self.url + request.url.path, ["iat", "jti"]
             )
         except jwt.PyJWTError:
             return None
@@ -86,7 +87,7 @@ class Identities:
     def remember(self, response: Response, name: str, values: dict[str, Any], seconds: int) -> None:
         """Set a cookie that only this run of the service can have made."""
         sealed = jwt.encode({**values, "aud": name, "exp": int(time.time()) + seconds}, self._seal)
-        secure = self.origins[0].startswith("https")
+        secure = self.url.startswith("https")
         response.set_cookie(
             self._cookie(name), sealed, max_age=None if seconds else 0, secure=secure, httponly=True
         )

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from treatwise.findings import Finding
 from treatwise.model.recommendation import Recommendation
 from treatwise.planning.advice import Option
 from treatwise.report.wording import percent
+from treatwise.service.messages import Answer
 from treatwise.service.served import Served
-from treatwise.service.wording import EVIDENCE, amount, doubts, evidence_detail, label_names, when
+from treatwise.service.wording import amount, doubts, label_names, when
 
 UNUSUAL = 0.05
 """An order is remarked on if clinicians choose it for fewer such patients than this, and something else far more."""
@@ -21,6 +21,7 @@ _VERDICTS = {
     "not shown": " (benefit over usual care not shown)",
     "worse": " (usual care; the plan did worse)",
 }
+_FRAGILE = " (fragile evidence: the gain over usual care may not be real)"
 
 
 @dataclass(frozen=True)
@@ -70,24 +71,30 @@ def on_ordering(served: Served, advice: Recommendation, ordered: Sequence[str]) 
     return Remark(_planned(served, advice), False, _suggestion(served, advice))
 
 
-def detail(served: Served, advice: Recommendation, findings: Sequence[Finding]) -> str:
+def detail(served: Served, answer: Answer) -> str:
     """Markdown. It names no other patient."""
-    parts = [*_plan_detail(served, advice), *_usual_detail(served, advice)]
-    parts += map(_text, [*doubts(advice), *(each.message for each in findings if each.severity == "warning")])
+    advice = answer.recommendation
+    parts = [*_plan_detail(served, advice), *_usual_detail(served, advice), *map(_text, doubts(answer))]
     parts += ["This model was learned from synthetic patients."] * served.model.synthetic
     return "\n\n".join([*parts, f"Model {served.model.version}."])
 
 
+def suggestion_label(served: Served, action: str) -> str:
+    """A warning's summary has no room for the verdict, so the label itself tells of a fragile one."""
+    return action + _FRAGILE * bool(served.evidence and served.evidence.fragile)
+
+
 def _suggestion(served: Served, advice: Recommendation) -> str | None:
     """Nothing is suggested on a score that the plan itself says is too old to rely on."""
-    assert advice.plan is not None
+    assert advice.plan and served.evidence
     current = all(flag.code != "stale_score" for flag in advice.plan.flags)
-    return advice.plan.action if served.evidence == "better" and current else None
+    return advice.plan.action if served.evidence.verdict == "better" and current else None
 
 
 def _planned(served: Served, advice: Recommendation) -> str:
-    assert advice.plan is not None
-    return _summary("Plan: ", str(advice.plan.action), _VERDICTS[str(served.evidence)])
+    assert advice.plan and served.evidence
+    verdict = _FRAGILE if served.evidence.fragile else _VERDICTS[served.evidence.verdict]
+    return _summary("Plan: ", str(advice.plan.action), verdict)
 
 
 def _unusual(served: Served, advice: Recommendation, ordered: Sequence[str]) -> Remark | None:
@@ -111,12 +118,12 @@ def _unusual(served: Served, advice: Recommendation, ordered: Sequence[str]) -> 
 
 
 def _plan_detail(served: Served, advice: Recommendation) -> Iterator[str]:
-    plan, settings = advice.plan, served.plan
-    if plan is None or settings is None:
+    plan, settings, evidence = advice.plan, served.plan, served.evidence
+    if not (plan and settings and evidence):
         return
     time = when(served.model.schema.clock, advice.time)
-    evidence = f"{EVIDENCE[str(served.evidence)]}. {_text(evidence_detail(served))}"
-    yield f"**Plan for {_text(time)}: {_text(plan.action or 'no action')}.** {evidence}"
+    grounds = f"{evidence.headline}. {_text(evidence.detail)}"
+    yield f"**Plan for {_text(time)}: {_text(plan.action or 'no action')}.** {grounds}"
     yield from (_text(flag.message) for flag in plan.flags)
     yield "\n".join(f"- Option {_text(_option(each, settings.currency))}" for each in plan.options)
 

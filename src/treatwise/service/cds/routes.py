@@ -31,8 +31,8 @@ from treatwise.service.cds.orders import Drafts, orders_for
 from treatwise.service.cds.prefetch import gather, templates
 from treatwise.service.cds.situation import advise_now, current_action, read_history
 from treatwise.service.context import Service, ThisVisit, service_of
+from treatwise.service.forecasts import new_forecast_rows
 from treatwise.service.messages import REASONS
-from treatwise.service.monitoring import forecast_rows
 from treatwise.service.refusals import Refusal
 from treatwise.service.served import Served
 from treatwise.service.settings import Cds
@@ -113,7 +113,7 @@ def _cards(
     if not len(records):
         return []
     if resources and (
-        forecasts := forecast_rows(served.model, records, visit.store.first_shown(context.patient_id))
+        forecasts := new_forecast_rows(served, records, visit.store.first_shown(context.patient_id))
     ):
         visit.store.keep(forecasts=forecasts)
     advice, due = advise_now(visit, records)
@@ -130,12 +130,13 @@ def _cards(
     suggestions = None
     if (action := remark.suggests) and served.plan:
         orders = orders_for(action, served.plan.actions[action].stop, context, settings)
-        suggestions = [Suggestion(label=action, uuid=_suggestion_id(shown.id), actions=orders or None)]
-    page = f"{service.identities.origins[0]}/patient?{urlencode({'id': context.patient_id})}"
+        label = cards.suggestion_label(served, action)
+        suggestions = [Suggestion(label=label, uuid=_suggestion_id(shown.id), actions=orders or None)]
+    page = f"{service.identities.url}/patient?{urlencode({'id': context.patient_id})}"
     card = Card(
         uuid=shown.id,
         summary=remark.summary,
-        detail=cards.detail(served, advice, records.findings),
+        detail=cards.detail(served, shown),
         indicator="warning" if remark.warns else "info",
         source=Source(label=f"treatwise: {served.model.name}"),
         suggestions=suggestions,

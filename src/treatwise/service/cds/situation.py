@@ -10,9 +10,7 @@ from treatwise.records.posted import fhir_records
 from treatwise.records.records import Records
 from treatwise.records.rules import as_known_at
 from treatwise.service import histories
-from treatwise.service.cds.messages import (
-    Resource,
-)
+from treatwise.service.cds.messages import Resource
 from treatwise.service.cds.prefetch import fhir_sections
 from treatwise.service.refusals import Refusal
 from treatwise.service.served import Served

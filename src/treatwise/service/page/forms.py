@@ -58,12 +58,12 @@ def feature_fields(served: Served) -> list[Field]:
     return [Field(trait.name, trait.categories) for trait in served.model.traits]
 
 
-def typed_features(records: Records, place: int = 0) -> dict[str, str]:
-    """A patient's features, as they would be typed."""
-    inputs = features_of(records, place)
-    return {
-        name: f"{value:.10g}" if isinstance(value, float) else value or "" for name, value in inputs.items()
-    }
+def typed_features(records: Records) -> list[dict[str, str]]:
+    """Each patient's features, as they would be typed."""
+    return [
+        {name: f"{value:.10g}" if isinstance(value, float) else value or "" for name, value in each.items()}
+        for each in features_of(records)
+    ]
 
 
 def row_fields(served: Served) -> dict[str, list[Field]]:

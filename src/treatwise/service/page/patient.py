@@ -17,14 +17,15 @@ def patient_values(visit: Visit, asked: WhatIf) -> dict[str, object]:
     served, model, clock = visit.served, visit.served.model, visit.clock
     real, supposing = visit.history(asked.patient), bool(asked.features) or asked.score is not None
     records = visit.suppose(asked) if supposing else real
-    (answer,) = visit.show(
-        records, visit.advise(records, asked.at, asked.given), "what-if" if supposing else "records"
-    )
-    advice, hierarchy = answer.recommendation, model.predictor.hierarchy
+    (advice,), hierarchy = visit.advise(records, asked.at, asked.given), model.predictor.hierarchy
     time, plan = clock.parse(advice.time), served.plan
     response = None if supposing else visit.store.responses(asked.patient).get(time)
-    outcome = model.planner.objective.outcome if model.planner else None
     history, earlier = moments(records)
+    later = any(moment.time > time for moment in history)
+    # A look at the past, as at a similar patient's, is no decision for monitoring to count.
+    looking_back = later and asked.at is not None and response is None
+    (answer,) = visit.show(records, [advice], "what-if" if supposing or looking_back else "records")
+    outcome = model.planner.objective.outcome if model.planner else None
     span = Scale(float(records.events.time.min(initial=time)), float(records.events.time.max(initial=time)))
     return {
         "asked": asked,
@@ -34,11 +35,11 @@ def patient_values(visit: Visit, asked: WhatIf) -> dict[str, object]:
         "today": visit.today(time),
         "scored": next((moment.score for moment in history if moment.time == time), ""),
         "overdue": round(clock.now() // 1 - time // 1) if clock.dated and plan else 0,
-        "later": any(moment.time > time for moment in history),
+        "later": later,
         "supposing": supposing,
         "really": visit.advise(real, asked.at, asked.given, explain=False)[0] if supposing else None,
-        "features": typed_features(records),
-        "recorded": typed_features(real),
+        "features": typed_features(records)[0],
+        "recorded": typed_features(real)[0],
         "feature_fields": feature_fields(served),
         "row_fields": row_fields(served),
         "outcome": outcome,
@@ -49,11 +50,7 @@ def patient_values(visit: Visit, asked: WhatIf) -> dict[str, object]:
         "span": span,
         "moments": history,
         "earlier": earlier,
-        "evidence_detail": wording.evidence_detail(served),
-        "doubts": [
-            *wording.doubts(advice),
-            *(each.message for each in answer.findings if each.severity == "warning"),
-        ],
+        "doubts": wording.doubts(answer),
         "branches": usual.branches(hierarchy, advice),
         "names": wording.label_names(hierarchy),
         "given": hierarchy.spell,

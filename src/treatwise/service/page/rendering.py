@@ -37,7 +37,7 @@ def templates() -> Environment:
     )
     found.filters |= {"percent": percent, "amount": wording.amount, "spelled": spelled}
     found.filters |= {"capitalised": capitalised, "words": lambda name: name.replace("_", " ")}
-    found.globals |= {"link": link, "when": wording.when, "REASONS": REASONS, "EVIDENCE": wording.EVIDENCE}
+    found.globals |= {"link": link, "when": wording.when, "REASONS": REASONS}
     for name in found.list_templates():
         found.get_template(name)
     return found

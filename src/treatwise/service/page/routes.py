@@ -12,8 +12,9 @@ from treatwise.report.card import card_css, card_html
 from treatwise.service.api import Days
 from treatwise.service.context import ThisVisit, service_of
 from treatwise.service.drift import FEWEST_TO_JUDGE
+from treatwise.service.histories import NEW_PATIENT
 from treatwise.service.messages import Decision, NewPatient, NewRows, Score, WhatIf, Withdrawal
-from treatwise.service.monitoring import monitor
+from treatwise.service.monitoring import MOST_COMPARED, monitor
 from treatwise.service.page.forms import Form, Typed, feature_fields, typed_features
 from treatwise.service.page.patient import patient_values
 from treatwise.service.page.rendering import redirect, render
@@ -38,10 +39,12 @@ def _page(request: Request, visit: Visit, template: str, status: int = 200, **va
         "served": visit.served,
         "clock": visit.clock,
         "caller": visit.caller,
+        "signed_in": bool(service.identities.recall(request, "session")),
         "stale": service.watcher.stale,
+        "here": request.scope["path"],
+        "problem": None,
+        "typed": Form(),
     }
-    frame |= {"here": request.scope["path"], "problem": None, "typed": Form()}
-    frame |= {"signed_in": bool(service.identities.recall(request, "session"))}
     return render(template, status, **(frame | values))
 
 
@@ -52,14 +55,18 @@ def patient_list(
     find: Annotated[str, Query(max_length=200)] = "",
     page: Annotated[int, Query(ge=1, le=10**6)] = 1,
 ) -> Response:
-    worklist = visit.served.worklist
-    worklist.catch_up(visit.store.revisions(), visit.known)
-    rows, count, flagged = worklist.find(find.strip(), (page - 1) * PATIENTS_A_PAGE, PATIENTS_A_PAGE)
+    visit.served.catch_up(visit.store)
+    rows, count, flagged = visit.served.worklist.find(
+        find.strip(), (page - 1) * PATIENTS_A_PAGE, PATIENTS_A_PAGE
+    )
     if find and count == 1 and rows:
         return redirect("/patient", id=rows[0].patient)
-    records = visit.known([row.patient for row in rows])
-    visit.seen.extend(records.ids)
-    features = {patient: typed_features(records, place) for place, patient in enumerate(records.ids)}
+    listed = [row.patient for row in rows]
+    visit.seen.extend(listed)
+    records = visit.served.known(
+        listed, [each for each in visit.store.entries(listed) if each.slot == NEW_PATIENT]
+    )
+    features = dict(zip(records.ids, typed_features(records), strict=True))
     counts = {"count": count, "flagged": flagged, "page": page, "pages": -(-count // PATIENTS_A_PAGE)}
     return _page(
         request, visit, "list.html", 200, rows=rows, features=features, find=find, flags=_FLAGS, **counts
@@ -85,7 +92,7 @@ def _submit(request: Request, visit: Visit, form: Form, act: Callable[[], Respon
 @pages.post("/what-if")
 def what_if(request: Request, visit: ThisVisit, form: Typed) -> Response:
     def act() -> Response:
-        recorded = typed_features(visit.history(form.get("patient", "")))
+        recorded = typed_features(visit.history(form.get("patient", "")))[0]
         changed = {name: cell for name, cell in form.cells.items() if cell != recorded.get(name)}
         asked = WhatIf.model_validate(
             {**_fields(form, "patient", "at", "given"), "features": changed, "score": form.number("score")}
@@ -180,7 +187,7 @@ def model_card(request: Request, visit: ThisVisit) -> Response:
 @pages.get("/monitoring")
 def monitoring(request: Request, visit: ThisVisit, days: Days = 90) -> Response:
     found = monitor(visit.served.model, visit.store, days)
-    return _page(request, visit, "monitoring.html", found=found, fewest=FEWEST_TO_JUDGE)
+    return _page(request, visit, "monitoring.html", found=found, fewest=FEWEST_TO_JUDGE, most=MOST_COMPARED)
 
 
 @pages.get("/page.css")

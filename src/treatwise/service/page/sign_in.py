@@ -38,9 +38,7 @@ async def sign_in(request: Request, token: str = "", then: str = "/") -> Respons
         return _admit(request, identities.holder_of(token), then)
     attempt = {name: secrets.token_urlsafe(32) for name in ("state", "nonce", "verifier")}
     try:
-        response = redirect(
-            await identities.issuer.sign_in_url(f"{identities.origins[0]}/signed-in", attempt)
-        )
+        response = redirect(await identities.issuer.sign_in_url(f"{identities.url}/signed-in", attempt))
     except (httpx.HTTPError, ValueError):
         raise Refusal(502, "The identity provider did not answer as expected.", "Try again later.") from None
     identities.remember(response, "attempt", {**attempt, "then": _place(then)}, _SECONDS_TO_SIGN_IN)
@@ -60,7 +58,7 @@ async def signed_in(request: Request, code: str = "", state: str = "") -> Respon
     attempt, user = identities.recall(request, "attempt"), None
     if identities.issuer and code and state == attempt.get("state"):
         try:
-            user = await identities.issuer.signed_in(code, f"{identities.origins[0]}/signed-in", attempt)
+            user = await identities.issuer.signed_in(code, f"{identities.url}/signed-in", attempt)
         except (httpx.HTTPError, ValueError, jwt.PyJWTError):
             raise Refusal(
                 401, "The identity provider's answer was not accepted.", "You may not be a listed user."

@@ -1,0 +1,41 @@
+"""What the page, the API and a card say of the evidence, beside the plan's advice."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from treatwise.model.card import Card
+
+_HEADLINES = {
+    "better": "Overall, the plan is shown to beat usual care",
+    "not shown": "The plan's benefit over usual care is not shown",
+    "worse": "The plan did worse than usual care, so this advice is usual care",
+}
+_FRAGILE = "The evidence that the plan beats usual care is fragile"
+
+
+@dataclass(frozen=True)
+class Standing:
+    """The plan's verdict as it may be acted on: a `better` that is out of date is "not shown".
+
+    A `better` is `fragile` if a weak unrecorded reason for the choice of treatment could account for it.
+    """
+
+    verdict: Literal["better", "not shown", "worse"]
+    fragile: bool
+    headline: str
+    detail: str
+
+    @classmethod
+    def of(cls, card: Card) -> "Standing":
+        judged = card.verdict
+        if judged is None:
+            never = "This plan has not been judged on held-out patients."
+            return cls("not shown", False, _HEADLINES["not shown"], never)
+        verdict = "not shown" if judged.stale and judged.verdict == "better" else judged.verdict
+        detail = (
+            "The plan has changed since it was judged. The earlier finding: " * judged.stale + judged.reason
+        )
+        doubt = next((each for each in card.findings if each.code == "fragile_to_confounding"), None)
+        if doubt and verdict == "better":
+            return cls(verdict, True, _FRAGILE, f"{doubt.message} {detail}")
+        return cls(verdict, False, _HEADLINES[verdict], detail)
