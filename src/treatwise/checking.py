@@ -88,7 +88,7 @@ def check(study: StudyOrPath) -> Check:
         name=study.name,
         patients=len(records),
         decisions=len(deciding),
-        patients_with_decisions=len(np.unique(deciding)),
+        patients_with_decisions=int(np.count_nonzero(np.bincount(deciding))),
         plan_decisions=None if planned is None else len(planned),
         labels=sum(code.role == "therapy" and code.kind != "blank" for code in records.codes),
         time="dates" if records.clock.dated else f"{records.clock.unit}s",

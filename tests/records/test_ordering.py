@@ -19,3 +19,12 @@ def test_sorting_by_blocks_equals_one_sort():
 def test_repeats_are_the_rows_seen_before(rows):
     columns = [np.array([row[0] for row in rows], dtype=np.int32), np.array([row[1] for row in rows])]
     assert repeats(columns).tolist() == [row in rows[:place] for place, row in enumerate(rows)]
+
+
+@given(st.lists(st.tuples(*[st.integers(0, 2)] * 3, st.sampled_from([-1.0, 0.5, np.inf]))))
+def test_events_that_differ_only_in_value_are_sorted_too(rows):
+    patient, time, code, value = np.array(rows).reshape(-1, 4).T
+    events = in_order([Events(patient.astype(int), time - 1.5, code.astype(int), value)], 3)
+    assert list(zip(events.patient, events.time + 1.5, events.code, events.value, strict=True)) == sorted(
+        rows
+    )

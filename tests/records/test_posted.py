@@ -61,10 +61,11 @@ def test_what_would_be_ignored_is_refused(study, features, rows, message):
         posted_records(study, read_records(study).schema, "new", features, rows)
 
 
-def test_extra_rows_join_the_sources_once(study):
+def test_posted_rows_join_the_sources_once(study):
     scores = [("007", 1, 15.5), ("007", 2, 12), ("1", 0, 30)]
     extra = {"outcome": [dict(zip(("patient", "time", "score"), each, strict=True)) for each in scores]}
-    records = read_records(study, extra=extra)
+    records = read_records(study)
+    records = merge(records, posted_rows(study, records.schema, extra))
     found = [
         (patient, time, *score) for patient, time, name, *score in facts(records) if name == "outcome/score"
     ]

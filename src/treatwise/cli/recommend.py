@@ -34,10 +34,14 @@ def recommend(
     cluster: Cluster = None,
 ) -> None:
     """Say what is usual, and what is planned, for the study's patients."""
+    from treatwise.practice.precedents import MOST_SEARCHED
+
     fitted = treatwise.load_model(model)
-    records = fitted.read(study)
+    similar = bool(patient) and explain is not False
+    records = fitted.read(study, patient or None, similar)
     warn(records.findings)
-    recommendations = fitted.recommend_each(records, patient or None, at, given=given, explain=explain)
+    precedents = fitted.precedents(records.sample(MOST_SEARCHED)) if similar else explain
+    recommendations = fitted.recommend_each(records, patient or None, at, given=given, explain=precedents)
     with treatwise.on_cluster(cluster):
         if database:
             from treatwise.model.write_back import write_recommendations

@@ -83,11 +83,16 @@ class Model:
             self.planner.check_storable()
         write_model_file(Path(path), self)
 
-    def read(self, data: StudyOrPath | Records) -> Records:
-        """A study's records, read the way that this model's own were."""
+    def read(
+        self, data: StudyOrPath | Records, patients: Iterable[object] | None = None, similar: bool = False
+    ) -> Records:
+        """A study's records, read the way that this model's own were.
+
+        With the ids of `patients` a study gives only theirs and, if `similar`, those that `precedents` searches.
+        """
         if not isinstance(data, Records):
             study = as_study(data)
-            records = read_records(study, like=self.schema)
+            records = read_records(study, self.schema, patients=patients, sample=MOST_SEARCHED * similar)
             found = mismatches(study, self.sections, self.schema, self.planner)
             data = replace(records, findings=(*records.findings, *found))
         self._check(data)

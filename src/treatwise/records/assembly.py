@@ -1,12 +1,14 @@
 """From the tables of a study to Records: the same steps for a registry and for one posted visit."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
+from operator import attrgetter
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
 from treatwise.findings import Finding
 from treatwise.records import facts, patients
@@ -20,6 +22,7 @@ from treatwise.records.records import Code, Events, Records, SetAside
 from treatwise.records.reshaping import lengthened, selected
 from treatwise.records.rules import settled
 from treatwise.records.schema import Schema
+from treatwise.records.selection import Selection
 from treatwise.records.sources import completed
 from treatwise.records.table import Table, as_numpy
 from treatwise.records.times import read_times
@@ -34,6 +37,15 @@ OpenSection = Callable[[str, Source], tuple[Table, Source] | None]
 
 _LOSSES = ("unknown patient", "no patient id", "no date", "out of range")
 _LAST_MILLISECOND = 1 - 1 / 86_400_000
+
+
+def sections_read(study: Study) -> dict[str, Source]:
+    """The sections that have rows, completed. A plan that names no column has none of its own."""
+    return {
+        name: completed(study, section)
+        for name, section in study.sections.items()
+        if not isinstance(section, Plan) or facts.columns_of(section)
+    }
 
 
 def named_columns(section: Source) -> list[str]:
@@ -53,7 +65,10 @@ def named_columns(section: Source) -> list[str]:
     ]
 
 
-def assemble(study: Study, like: Schema | None, open_section: OpenSection) -> Records:
+def assemble(
+    study: Study, like: Schema | None, open_section: OpenSection, selection: Selection | None = None
+) -> Records:
+    """A `selection` applies once each section's cells are read, so it changes how none of them is."""
     reader = ColumnReader(study.folder, like)
     opened = dict(_identified_sections(study, reader, open_section))
     if "patients" in opened:
@@ -64,17 +79,17 @@ def assemble(study: Study, like: Schema | None, open_section: OpenSection) -> Re
         people = PatientTable(sorted_ids([rows.ids for rows, _ in opened.values()]))
     used = {} if people.table is None else {"patients": people.table}
     dated = {"patients": people.origin.dated} if people.origin else {}
+    kept, unsampled = selection.among(people.ids) if selection else (None, frozenset[str]())
     parts: list[Part] = []
+    times_of_day = False
     for name in list(opened):
         rows, section = opened.pop(name)
         timed, dated[name] = _timed(name, rows, section, people.ids, reader)
         found, used[name] = read_facts(name, section, timed, reader)
-        parts += found
-        del rows, timed
-    schema = _schema(study, reader, dated)
-    if schema.clock.dated and not like:
-        starts = (part.events.time for part in parts if len(part.events) and part.codes[0].role == "therapy")
-        schema = replace(schema, timed=any((time % 1).any() for time in starts))
+        times_of_day |= any(part.role == "therapy" and (part.events.time % 1).any() for part in found)
+        parts += found if kept is None else [_of(kept, part) for part in found]
+        del rows, timed, found
+    schema = _schema(study, reader, dated, times_of_day)
     if schema.timed:
         parts = [_at_the_end_of_their_day(part) for part in parts]
     codes, events, listed = _gathered(parts, len(people.ids), schema)
@@ -93,16 +108,21 @@ def assemble(study: Study, like: Schema | None, open_section: OpenSection) -> Re
         findings=(*reader.findings, *_heavy_losses(used, like)),
         schema=schema,
         listed=listed,
+        unsampled=unsampled,
     )
-    records = settled(records)
+    records = settled(records if kept is None else records.take(kept))
     if people.table is None and not like and not np.diff(records.starts).all():
         return records.take(np.diff(records.starts) > 0)
     return records
 
 
+def _of(patients: Array, part: Part) -> Part:
+    return replace(part, events=part.events.take(np.flatnonzero(patients[part.events.patient])))
+
+
 def _at_the_end_of_their_day(part: Part) -> Part:
     """An event with only a date may have followed that day's timed therapies, so it is no part of their history."""
-    if not len(part.events) or part.codes[0].role != "event":
+    if part.role != "event":
         return part
     time = part.events.time
     return replace(part, events=replace(part.events, time=time + _LAST_MILLISECOND * (time % 1 == 0)))
@@ -115,10 +135,8 @@ def _no_origin(clock: Clock) -> float:
 def _identified_sections(
     study: Study, reader: ColumnReader, open_section: OpenSection
 ) -> Iterator[tuple[str, tuple[Identified, Source]]]:
-    for name, written in study.sections.items():
-        if isinstance(written, Plan) and not facts.columns_of(written):
-            continue
-        found = open_section(name, completed(study, written))
+    for name, section in sections_read(study).items():
+        found = open_section(name, section)
         if found is None:
             message = f"There is no table for '{name}', so these patients are taken to have no such records."
             reader.findings.append(Finding("absent-source", message))
@@ -179,7 +197,7 @@ def _check_spelling_of_ids(name: str, rows: Identified, ids: pa.Array, reader: C
         raise TreatwiseError("has no id that is in the patient table.", "Check `id`.", rows.table.origin)
 
 
-def _schema(study: Study, reader: ColumnReader, dated: dict[str, bool | None]) -> Schema:
+def _schema(study: Study, reader: ColumnReader, dated: dict[str, bool | None], times_of_day: bool) -> Schema:
     kinds = {kind: f"'{name}'" for name, kind in reversed(dated.items()) if kind is not None}
     if reader.like:
         kinds[reader.like.clock.dated] = "the model"
@@ -203,6 +221,7 @@ def _schema(study: Study, reader: ColumnReader, dated: dict[str, bool | None]) -
         spellings=reader.spellings,
         pooled=tuple(reader.pooled),
         clusters={name: section.columns for name, section in reader.clusters.items()},
+        timed=clock.dated and times_of_day,
         regimen_within=study.regimen.within if study.regimen else 0.0,
         refill_within=refills,
     )
@@ -213,7 +232,8 @@ def _gathered(
 ) -> tuple[tuple[Code, ...], Events, Events | None]:
     """The sorted codes that occur, and the events; therapies apart, where rules are still to be applied."""
     occurring = (np.bincount(part.events.code, minlength=len(part.codes)).nonzero()[0] for part in parts)
-    codes = sorted({part.codes[each] for part, found in zip(parts, occurring, strict=True) for each in found})
+    found = {part.codes[each] for part, places in zip(parts, occurring, strict=True) for each in places}
+    codes = sorted(found, key=attrgetter(*(field.name for field in fields(Code))))
     place = {code: index for index, code in enumerate(codes)}
     ruled = bool(schema.regimen_within or schema.refill_within)
     events: list[Events] = []
@@ -223,7 +243,7 @@ def _gathered(
             places = np.array([place.get(code, -1) for code in part.codes], dtype=np.int32)
             shape = part.events.code.shape
             code = places[part.events.code] if len(places) > 1 else np.broadcast_to(places[0], shape)
-            therapy = part.codes[0].role == "therapy"
+            therapy = part.role == "therapy"
             value = np.broadcast_to(np.nan, shape) if therapy and not ruled else part.events.value
             (listed if therapy and ruled else events).append(replace(part.events, code=code, value=value))
     return tuple(codes), in_order(events, count), in_order(listed, count) if ruled else None

@@ -45,6 +45,10 @@ class Part:
     codes: tuple[Code, ...]
     events: Events
 
+    @property
+    def role(self) -> Role | None:
+        return self.codes[0].role if self.codes else None
+
 
 Facts = tuple[list[Part], Annotated[Array, "row"]]
 """The events of some rows, and what became of each row."""

@@ -30,7 +30,7 @@ def in_order(parts: Sequence[Events], patients: int) -> Events:
             np.concatenate([getattr(part, field.name)[each] for part, each in zip(parts, rows, strict=True)])
             for field in fields(Events)
         ]
-        order = np.lexsort(keys[::-1])
+        order = _sorting(*keys)
         for column, key in zip(columns, keys, strict=True):
             column[done : done + len(order)] = key[order]
         done += len(order)
@@ -55,6 +55,20 @@ def repeats(columns: Sequence[Array]) -> Annotated[Array, "row"]:
         same = np.logical_and.reduce([np.diff(_bits(column[suspects])) == 0 for column in columns])
         repeated[suspects[1:][same]] = True
     return repeated
+
+
+def _sorting(patient: Array, time: Array, code: Array, value: Array) -> Array:
+    """As `np.lexsort`, but through one integer key, which sorts several times faster. Few events tie in it."""
+    if not len(patient):
+        return np.arange(0)
+    places = (patient - patient.min(), np.unique_inverse(time).inverse_indices, code)
+    key = np.ravel_multi_index(places, [each.max() + 1 for each in places])
+    order = np.argsort(key)
+    ties = np.diff(key[order]) == 0
+    tied = np.append(ties, False) | np.append(False, ties)
+    rows = order[tied]
+    order[tied] = rows[np.lexsort((value[rows], key[rows]))]
+    return order
 
 
 def _by_block(block: Array, blocks: int) -> tuple[Array, Array]:

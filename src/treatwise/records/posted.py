@@ -6,7 +6,7 @@ from typing import Any
 
 from treatwise.errors import TreatwiseError
 from treatwise.records import facts
-from treatwise.records.assembly import assemble, named_columns
+from treatwise.records.assembly import assemble, named_columns, sections_read
 from treatwise.records.formats.tables import from_memory
 from treatwise.records.records import Records
 from treatwise.records.schema import Schema
@@ -28,8 +28,8 @@ def posted_rows(study: Study, like: Schema, rows: Mapping[str, Any]) -> Records:
     Rows are taken as already selected and reshaped, and an absent column is empty.
     """
     study = study if study.patients else study.model_copy(update={"patients": Patients()})
-    readable = [name for name, each in study.sections.items() if name != "plan" or facts.columns_of(each)]
-    for name in sorted(rows.keys() - set(readable)):
+    readable = sections_read(study)
+    for name in sorted(rows.keys() - readable.keys()):
         remedy = did_you_mean(name, readable) or f"The sections with rows are {', '.join(readable)}."
         raise TreatwiseError(f"The study reads no rows for '{name}'.", remedy)
 
@@ -47,11 +47,9 @@ def fhir_records(study: Study, like: Schema, resources: Sequence[Mapping[str, An
     sources = Sources(study, resources)
 
     def open_section(name: str, section: Source) -> tuple[Table, Source] | None:
-        return (
-            (sources.open(name, section, named_columns(section)), section)
-            if section.format == "fhir"
-            else None
-        )
+        if section.format != "fhir":
+            return None
+        return sources.open(name, section, named_columns(section)), section
 
     return assemble(study, like, open_section)
 

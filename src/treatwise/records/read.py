@@ -1,12 +1,14 @@
 """From a study to its Records."""
 
-from collections.abc import Mapping
-from typing import Any
+import os
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 
-from treatwise.records.assembly import assemble, named_columns
+from treatwise.records.assembly import assemble, named_columns, sections_read
 from treatwise.records.formats.files import AbsentTable
 from treatwise.records.records import Records
 from treatwise.records.schema import Schema
+from treatwise.records.selection import Selection
 from treatwise.records.sources import Sources
 from treatwise.records.table import Table
 from treatwise.study import StudyOrPath, as_study
@@ -14,25 +16,25 @@ from treatwise.study.source import Source
 
 
 def read_records(
-    study: StudyOrPath, like: Schema | None = None, extra: Mapping[str, Any] | None = None
+    study: StudyOrPath,
+    like: Schema | None = None,
+    *,
+    patients: Iterable[object] | None = None,
+    sample: int = 0,
 ) -> Records:
     """Read every source of `study`. Each row is used, or counted under a reason in `set_aside`.
 
     With `like`, the schema of the records that a model was fitted on, these are new patients: columns are
-    read as they were then, and tables of events and therapies may be absent. `extra` holds further rows by
-    section, as `posted.posted_rows` takes them.
+    read as they were then, and tables of events and therapies may be absent.
+
+    With the ids of `patients`, only their records are kept, and those of an even `sample` of at most so
+    many. Every cell is still read, so spellings, refusals and the account of rows are the whole cohort's.
     """
     study = as_study(study)
-    records = read_sources(Sources(study), like)
-    if not extra:
-        return records
-    from treatwise.records.merge import merge
-    from treatwise.records.posted import posted_rows
+    sources = Sources(study)
+    named = [patients] if isinstance(patients, str) else [] if patients is None else list(patients)
+    selection = None if patients is None else Selection(named, sample)
 
-    return merge(records, posted_rows(study, records.schema, extra))
-
-
-def read_sources(sources: Sources, like: Schema | None) -> Records:
     def open_section(name: str, section: Source) -> tuple[Table, Source] | None:
         try:
             return sources.open(name, section, named_columns(section)), section
@@ -41,4 +43,9 @@ def read_sources(sources: Sources, like: Schema | None) -> Records:
                 raise
             return None
 
-    return assemble(sources.study, like, open_section)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:  # Arrow parses without the interpreter lock
+        tables = {name: pool.submit(open_section, name, each) for name, each in sections_read(study).items()}
+        records = assemble(study, like, lambda name, _: tables.pop(name).result(), selection)
+    for patient in named:
+        records.find(patient)
+    return records

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from treatwise.arrays import Array
+from treatwise.arrays import Array, thinned
 from treatwise.errors import TreatwiseError
 from treatwise.findings import Finding
 from treatwise.records.clock import Clock
@@ -91,7 +91,8 @@ class Records:
     site, subgroups). `origin` is the time that each patient's own clock starts from: 0 with numeric
     offsets; with dates, the study's index date, or NaN where there is none. Where the study has rules for
     regimens or refills, `listed` keeps the therapies as their sources list them (see `rules`). `ongoing`
-    are the ids of patients known to be still in care, which offsets alone cannot show.
+    are the ids of patients known to be still in care, which offsets alone cannot show. `unsampled` are
+    the ids of patients who were read by name, beside an even sample of the cohort that they are not in.
     """
 
     ids: Annotated[Array, "patient"]
@@ -107,6 +108,7 @@ class Records:
     schema: Schema = field(default_factory=Schema)
     listed: Events | None = None
     ongoing: frozenset[str] = frozenset()
+    unsampled: frozenset[str] = frozenset()
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -132,6 +134,11 @@ class Records:
                 "Spell the id as the source does, with its letter case and any leading zeros.",
             )
         return place
+
+    def sample(self, most: int) -> "Records":
+        """The records of evenly spaced patients, at `most` so many. They do not depend on who was named."""
+        places = np.flatnonzero(~np.fromiter(map(self.unsampled.__contains__, self.ids), bool, len(self)))
+        return self.take(places[thinned(len(places), most)])
 
     def take(self, patients: Array) -> "Records":
         """The records of `patients` (a mask, or ascending places), numbered afresh, with the same codes."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from threading import Lock
 from typing import Any
 
 from treatwise.errors import TreatwiseError
@@ -34,7 +35,7 @@ def completed(study: Study, section: Source) -> Source:
 
 @dataclass(frozen=True)
 class Sources:
-    """Opens the sections of a study. What several of them need, such as a vocabulary, is read once.
+    """Opens the sections of a study, from any thread. A FHIR or REDCap export is parsed once for them all.
 
     `resources` are parsed FHIR resources, which stand in for the files of every FHIR section.
     """
@@ -42,6 +43,7 @@ class Sources:
     study: Study
     resources: Sequence[Mapping[str, Any]] | None = None
     _exports: dict[tuple[str | None, str | None], Any] = field(default_factory=dict)
+    _exports_lock: Lock = field(default_factory=Lock)
 
     def open(self, name: str, section: Source, wanted: Collection[str] | None) -> Table:
         """The table of a completed section, reshaped by its query if it has one."""
@@ -87,9 +89,10 @@ class Sources:
         if section.format not in ("omop", "fhir", "meds", "redcap"):
             return self._plain_reader(name, section, beside)(table, wanted, None)
         key = (section.format, section.source)
-        if key not in self._exports:
-            self._exports[key] = self._export(name, section)
-        return self._exports[key].read(table, section, wanted)
+        with self._exports_lock:
+            if key not in self._exports:
+                self._exports[key] = self._export(name, section)
+            return self._exports[key].read(table, section, wanted)
 
     def _export(self, name: str, section: Source) -> Any:
         """Each format's module is imported when a study first needs it."""

@@ -47,7 +47,7 @@ def _size(records: Records) -> Iterator[Finding]:
     )
     counted = {}
     if records.schema.clusters:
-        counted["a therapy"] = len(np.unique(deciding_patients(records)))
+        counted["a therapy"] = int(np.count_nonzero(np.bincount(deciding_patients(records))))
     if "outcome" in records.rows_read:
         counted["two scores"] = int(
             (np.bincount(records.events.patient[scores[records.events.code]]) > 1).sum()

@@ -50,7 +50,7 @@ def read_delimited(file: File, source: Source, wanted: Collection[str] | None) -
         data = _body(file, encoding, layout, places, lines)
     if f'{layout.separator} "' in "".join(head):
         data = pa.table([_unquoted(column) for column in data.columns], data.column_names)
-    data = data.rename_columns([header.names[place] for place in places])
+    data = data.unify_dictionaries().rename_columns([header.names[place] for place in places])
     table = Table.numbered(data, str(file), first=header.end + 1)
     return replace(table, header=header.names, semicolons=layout.separator == ";")
 
