@@ -34,14 +34,10 @@ def recommend(
     cluster: Cluster = None,
 ) -> None:
     """Say what is usual, and what is planned, for the study's patients."""
-    from treatwise.practice.precedents import MOST_SEARCHED
-
     fitted = treatwise.load_model(model)
-    similar = bool(patient) and explain is not False
-    records = fitted.read(study, patient or None, similar)
+    records = fitted.read(study, patient or None, similar=explain is not False)
     warn(records.findings)
-    precedents = fitted.precedents(records.sample(MOST_SEARCHED)) if similar else explain
-    recommendations = fitted.recommend_each(records, patient or None, at, given=given, explain=precedents)
+    recommendations = fitted.recommend_each(records, patient or None, at, given=given, explain=explain)
     with treatwise.on_cluster(cluster):
         if database:
             from treatwise.model.write_back import write_recommendations
