@@ -61,6 +61,7 @@ def test_a_study_is_read_as_editors_save_it(tmp_path, encoding):
         ("worth = 1", "worth = 1\ntime_unit = 'week'", "Move 'time_unit' to the top"),
         ("visits = 4", "", r"'plan\.visits' is missing"),
         ('"lower"', '"less"', r"'outcome\.better' should be 'lower' or 'higher'"),
+        ("worth = 1", 'worth = "?"', r"'plan\.worth' should be a number\.$"),
         ("worth = 1", "worth = nan", r"'plan\.worth' should be a finite number"),
         ('["name"]', '["name", "Name"]', "named twice"),
         ("visits = 4", "visits = 4\nwide.x = { a = 1, b = 1 }", "the same time"),

@@ -53,11 +53,11 @@ def named_columns(section: Source) -> list[str]:
     if isinstance(section, Patients):
         named = patients.columns_of(section)
     else:
-        named = [section.time or "time", *facts.columns_of(section).values()]
+        named = [section.time_column, *facts.columns_of(section).values()]
     for columns in section.wide.values():
         named += [*columns, *(visit for visit in columns.values() if isinstance(visit, str))]
     return [
-        section.id or "patient",
+        section.id_column,
         *named,
         *section.where,
         *section.unless,
@@ -145,10 +145,10 @@ def _identified_sections(
         if section.id == ROW_NUMBER:
             table = numbered_rows(table)
         if section.wide:
-            table = lengthened(table, section, section.time or "time")
+            table = lengthened(table, section, section.time_column)
         if reader.like:
             table = _with_absent_columns(name, table, section, reader)
-        yield name, (identified(selected(table, section), section.id or "patient"), section)
+        yield name, (identified(selected(table, section), section.id_column), section)
 
 
 def _with_absent_columns(name: str, table: Table, section: Source, reader: ColumnReader) -> Table:
@@ -173,7 +173,7 @@ def _timed(
         _check_spelling_of_ids(name, rows, ids, reader)
     table = rows.table.without(patient < 0, "unknown patient")
     patient = patient if table is rows.table else patient[patient >= 0]
-    times = read_times(table.cells(section.time or "time"), section, section.format in ("fhir", "omop"))
+    times = read_times(table.cells(section.time_column), section, section.format in ("fhir", "omop"))
     undated = np.isnan(times.values)
     if not undated.any():
         return Rows(table, patient, times.values), times.dated

@@ -6,19 +6,18 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-import pyarrow.compute as pc
 
 from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
 from treatwise.findings import SMALLEST_GROUP, Finding
-from treatwise.records.categories import held_by, pooled, read_categories
+from treatwise.records.categories import held_by, named, pooled, read_categories
 from treatwise.records.formats.files import locate
 from treatwise.records.formats.tables import read_table
 from treatwise.records.numbers import WITH_UNIT, Numbers, read_numbers
 from treatwise.records.records import Column
 from treatwise.records.schema import Schema
 from treatwise.records.spelling import synonyms_of
-from treatwise.records.table import Cells, as_numpy
+from treatwise.records.table import Cells, matching
 from treatwise.study.sections import Featured, TherapySource
 from treatwise.study.source import Source
 
@@ -52,6 +51,10 @@ class ColumnReader:
         name = f"{source}/{cells.column}"
         if self.like and (name in self.like.numeric or name in self.like.spellings):
             numeric = name in self.like.numeric
+            if cells.are_empty and not section.synonyms:  # as most features are when one visit is posted
+                return (
+                    Column(np.full(len(patient), np.nan)) if numeric else named(Column(cells.index), [None])
+                )
         elif cells.column in (*section.numeric, *section.categorical):
             numeric = cells.column in section.numeric
         else:
@@ -89,9 +92,9 @@ class ColumnReader:
 
     def _look_numeric(self, name: str, numbers: Numbers) -> bool:
         cells, read = numbers.cells, ~np.isnan(numbers.values)
-        if as_numpy(pc.match_substring_regex(cells.texts, r"^0\d+$")).any():
+        if matching(cells.texts, r"^0\d+$").any():
             return False
-        amounts = numbers.stray & as_numpy(pc.match_substring_regex(cells.texts, WITH_UNIT))
+        amounts = numbers.stray & matching(cells.texts, WITH_UNIT)
         words = numbers.stray & ~amounts if read.any() or amounts.sum() > MOST_GRADES else numbers.stray
         as_numbers = cells.counts[read | (numbers.stray & ~words)].sum()
         if as_numbers <= cells.counts[words].sum():

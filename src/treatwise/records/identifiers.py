@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from treatwise.arrays import Array
-from treatwise.records.table import Table, as_numpy
+from treatwise.records.table import Table, as_numpy, matching
 from treatwise.study.source import ROW_NUMBER
 
 _NO_ID = r"^(|NA|N/A|n/a|#N/A|NULL|null|NaN|nan|None|<NA>|\\N|\.|-|\[Not Available\])$"
@@ -37,21 +37,18 @@ def numbered_rows(table: Table) -> Table:
 
 def identified(table: Table, column: str) -> Identified:
     """Sets aside empty rows, rows without an id, and totals."""
-    kind = table.column(column).type
-    if pa.types.is_floating(kind) and (pc.max(pc.abs(table.column(column))).as_py() or 0) < 2 ** (
-        53 if kind == pa.float64() else 24
-    ):
+    if pa.types.is_floating(table.column(column).type):
         table = table.with_column(column, _whole(table.column(column)))
     cells = table.cells(column)
     ids = cells.texts
     if pc.any(pc.starts_with(ids, '="')).as_py():  # how exports stop a spreadsheet from dropping zeros
         ids = pc.replace_substring_regex(ids, '^="(.*)"$', r"\1")
-    rounded = _match(ids, _ROUNDED)
+    rounded = matching(ids, _ROUNDED)
     if rounded.any():
         remedy = "Export the ids as text: digits may have been lost."
         raise cells.refuse(rounded, "is an id that was saved as a rounded number.", remedy)
-    absent, footer = _match(ids, _NO_ID), _match(ids, _FOOTER)
-    if (_match(ids, r"^-?\d+\.0$") | absent | footer).all():
+    absent, footer = matching(ids, _NO_ID), matching(ids, _FOOTER)
+    if (matching(ids, r"^-?\d+\.0$") | absent | footer).all():
         ids = pc.replace_substring_regex(ids, r"\.0$", "")
     if not (absent | footer).any():
         return Identified(table, ids, cells.index)
@@ -69,18 +66,19 @@ def sorted_ids(columns: list[pa.Array]) -> pa.Array:
 
 
 def _whole(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Ids that a spreadsheet or pandas holds as floats are whole numbers, if none has a fraction."""
+    """Ids that a spreadsheet or pandas holds as floats are whole numbers, if none has a fraction.
+
+    Those too large for a float to tell apart stay floats, to be refused as rounded.
+    """
+    if (pc.max(pc.abs(column)).as_py() or 0) >= 2 ** (53 if column.type == pa.float64() else 24):
+        return column
     column = pc.if_else(pc.is_nan(column), None, column)
     return column.cast(pa.int64()) if pc.all(pc.equal(pc.floor(column), column)).as_py() else column
-
-
-def _match(texts: pa.Array, pattern: str) -> Array:
-    return as_numpy(pc.match_substring_regex(texts, pattern))
 
 
 def _are_empty(table: Table) -> Annotated[Array, "row"]:
     empty = np.ones(len(table), dtype=bool)
     for column in table.data.columns:
         if not pa.types.is_nested(column.type):
-            empty &= _match(column.cast(pa.string()).fill_null(""), r"^\s*$")
+            empty &= matching(column.cast(pa.string()).fill_null(""), r"^\s*$")
     return empty

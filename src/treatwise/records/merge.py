@@ -75,8 +75,7 @@ def _overlaid(count: int, under: Column, at: Array, over: Column | None, over_at
     values[at] = under.values
     if over is None or numeric != (over.categories is None):
         return Column(values, under.categories)
-    given = ~np.isnan(over.values) if numeric else over.values >= 0
-    values[over_at[given]] = over.values[given] + len(under.categories or ())
+    values[over_at[over.given]] = over.values[over.given] + len(under.categories or ())
     if numeric:
         return Column(values)
     return named(Column(values), [*(under.categories or ()), *(over.categories or ())])

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from treatwise.arrays import Array
 from treatwise.records.spelling import is_missing_number
-from treatwise.records.table import Cells, Table, as_numpy
+from treatwise.records.table import Cells, Table, as_numpy, matching
 from treatwise.study.names import category_key
 from treatwise.study.source import Source
 
@@ -66,7 +66,7 @@ def read_numbers(cells: Cells, source: Source, synonyms: Mapping[str, str] | Non
     texts = cells.texts
     if synonyms:
         texts = pa.array([synonyms.get(category_key(text), text) for text in texts.to_pylist()], pa.string())
-    plain = as_numpy(pc.match_substring_regex(texts, _PLAIN))
+    plain = matching(texts, _PLAIN)
     values = np.full(len(texts), np.nan)
     values[plain] = as_numpy(texts.filter(plain).cast(pa.float64()))
     stray, doubtful = np.zeros((2, len(texts)), dtype=bool)
@@ -133,11 +133,7 @@ def _mark_in(table: Table) -> str | None:
         if not pa.types.is_nested(each.type)
     ]
     patterns = {mark: rf"^\s*-?\d+[{mark}](\d\d?|\d{{4,}})\s*$" for mark in ".,"}
-    marks = [
-        mark
-        for mark in patterns
-        if any(pc.any(pc.match_substring_regex(each, patterns[mark])).as_py() for each in columns)
-    ]
+    marks = [mark for mark in patterns if any(matching(each, patterns[mark]).any() for each in columns)]
     return marks[0] if len(marks) == 1 else None
 
 

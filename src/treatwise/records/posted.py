@@ -57,7 +57,7 @@ def fhir_records(study: Study, like: Schema, resources: Sequence[Mapping[str, An
 def _with_study_names(table: Table, section: Source, as_posted: Source) -> Table:
     """A column that the section does not read is refused: it is probably a misspelt one that it does."""
     columns = named_columns(as_posted)
-    other_names = {section.id or "": "patient", section.time or "": "time", **facts.columns_of(section)}
+    other_names = {section.id_column: "patient", section.time_column: "time", **facts.columns_of(section)}
     meaning = {column_key(name): column for name, column in (other_names | {c: c for c in columns}).items()}
     given: dict[str, list[str | None]] = {}
     for name in table.data.column_names:

@@ -45,6 +45,11 @@ class Column:
     values: Annotated[Array, "patient"]
     categories: tuple[str, ...] | None = None
 
+    @property
+    def given(self) -> Annotated[Array, "patient"]:
+        """Whether each value is not missing."""
+        return ~np.isnan(self.values) if self.categories is None else self.values >= 0
+
     def take(self, patients: Array) -> "Column":
         return Column(self.values[patients], self.categories)
 

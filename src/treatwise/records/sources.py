@@ -3,24 +3,23 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from threading import Lock
-from typing import Any
+from typing import Any, Protocol
 
 from treatwise.errors import TreatwiseError
-from treatwise.records.formats.files import SQLITE, WORKBOOKS, kind_of, locate
+from treatwise.records.formats.files import SQLITE, WORKBOOKS, File, folder_of, kind_of, locate
 from treatwise.records.formats.tables import from_memory, read_table
 from treatwise.records.table import ReadTable, Table
 from treatwise.study import Study
 from treatwise.study.sections import Patients
 from treatwise.study.source import Source
 
-_STANDARD = {"id": "patient", "time": "time"}
 _USUAL = {
     "cbioportal": {"id": "PATIENT_ID", "time": "START_DATE", "patients": "data_clinical_patient"},
     "biotab": {"id": "bcr_patient_barcode"},
-    "omop": {**_STANDARD, "patients": "person"},
-    "fhir": {**_STANDARD, "patients": "Patient"},
-    "meds": {**_STANDARD, "patients": "subjects"},
-    "redcap": {"id": "patient", "time": "visit", "patients": "records"},
+    "omop": {"patients": "person"},
+    "fhir": {"patients": "Patient"},
+    "meds": {"patients": "subjects"},
+    "redcap": {"time": "visit", "patients": "records"},
 }
 
 
@@ -33,6 +32,12 @@ def completed(study: Study, section: Source) -> Source:
     return section.model_copy(update={key: getattr(section, key) or value for key, value in defaults.items()})
 
 
+class Export(Protocol):
+    """A source in a standard format, which gives each of its tables the columns that a study names."""
+
+    def read(self, table: str | None, section: Source, wanted: Collection[str] | None) -> Table: ...
+
+
 @dataclass(frozen=True)
 class Sources:
     """Opens the sections of a study, from any thread. A FHIR or REDCap export is parsed once for them all.
@@ -42,7 +47,7 @@ class Sources:
 
     study: Study
     resources: Sequence[Mapping[str, Any]] | None = None
-    _exports: dict[tuple[str | None, str | None], Any] = field(default_factory=dict)
+    _exports: dict[tuple[str | None, str | None], Export] = field(default_factory=dict)
     _exports_lock: Lock = field(default_factory=Lock)
 
     def open(self, name: str, section: Source, wanted: Collection[str] | None) -> Table:
@@ -94,7 +99,7 @@ class Sources:
                 self._exports[key] = self._export(name, section)
             return self._exports[key].read(table, section, wanted)
 
-    def _export(self, name: str, section: Source) -> Any:
+    def _export(self, name: str, section: Source) -> Export:
         """Each format's module is imported when a study first needs it."""
         if section.format == "omop":
             from treatwise.records.formats.omop import Omop
@@ -122,10 +127,10 @@ class Sources:
             return lambda table, wanted, among: read_database(self._url(section), table, None, wanted, among)
         place = self._place(name, section) if section.source or not beside else self.study.folder
         if beside and place.is_file() and kind_of(place) not in WORKBOOKS:
-            place = place.parent
+            place = folder_of(place)
         return lambda table, wanted, among: read_table(place, table, section, wanted)
 
-    def _place(self, name: str, section: Source) -> Any:
+    def _place(self, name: str, section: Source) -> File:
         if not section.source:
             raise TreatwiseError(
                 f"The section '{name}' has no `source`.", "Name its file, folder or database."

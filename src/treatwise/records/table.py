@@ -119,6 +119,10 @@ class Cells:
     def counts(self) -> Annotated[Array, "text"]:
         return np.bincount(self.index, minlength=len(self.texts))
 
+    @property
+    def are_empty(self) -> bool:
+        return len(self.texts) == 1 and not self.texts[0].as_py()
+
     def refuse(self, faulty: Annotated[Array, "text"], problem: str, remedy: str) -> TreatwiseError:
         """The error for the first row with a `faulty` text, which `problem` follows."""
         row = int(np.argmax(faulty[self.index]))
@@ -143,6 +147,11 @@ def as_numpy(values: pa.Array | pa.ChunkedArray) -> Array:
     return values.to_numpy(zero_copy_only=False)
 
 
+def matching(texts: pa.Array | pa.ChunkedArray, pattern: str) -> Annotated[Array, "text"]:
+    """Whether each text holds the regular expression. A null does not."""
+    return as_numpy(pc.match_substring_regex(texts, pattern).fill_null(False))
+
+
 def _text(value: object) -> str | None:
     if value is None:
         return None
@@ -151,9 +160,9 @@ def _text(value: object) -> str | None:
 
 
 def _distinct_texts(column: pa.ChunkedArray) -> tuple[pa.Array, Array]:
-    if not len(column) or pa.types.is_null(column.type):
+    if column.null_count == len(column):
         return pa.array([""] * bool(len(column)), pa.string()), np.zeros(len(column), dtype=np.int32)
-    if isinstance(column.type, pa.BaseExtensionType) or pa.types.is_string_view(column.type):
+    if isinstance(column.type, pa.BaseExtensionType):
         column = pa.chunked_array([text_column(column.to_pylist())])
     coded = pc.dictionary_encode(column).combine_chunks()
     values = coded.dictionary

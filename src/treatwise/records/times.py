@@ -13,7 +13,7 @@ from treatwise.arrays import Array
 from treatwise.records.dates import ORDERS, SECONDS_A_DAY, orders_of, read_moment
 from treatwise.records.numbers import WITH_UNIT, Numbers, read_numbers
 from treatwise.records.spelling import is_missing_number
-from treatwise.records.table import Cells, as_numpy
+from treatwise.records.table import Cells, as_numpy, matching
 from treatwise.study.source import Source
 
 _ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?)?$"
@@ -57,7 +57,7 @@ def read_times(cells: Cells, source: Source, expect_dates: bool = False) -> Time
 def _from_numbers(numbers: Numbers, source: Source) -> Times:
     """Offsets, unless they are a spreadsheet's dates that lost their format: 43831 is 2020-01-01."""
     cells = numbers.cells
-    counted = as_numpy(pc.match_substring_regex(cells.texts, WITH_UNIT))
+    counted = matching(cells.texts, WITH_UNIT)
     if counted.any():
         raise cells.refuse(counted, "is a time with a unit.", "Give numbers alone, and set `time_unit`.")
     values = numbers.by_row("A time is a number or a date, alike in every row.")
@@ -73,7 +73,7 @@ def _read_iso(texts: pa.Array) -> Annotated[Array, "text"]:
     """The spelling that machines write, all at once. A faulty date leaves its kind to the slow reader."""
     days = np.full(len(texts), np.nan)
     for pattern, zone in ((_ISO, None), (_ISO_WITH_OFFSET, "UTC")):
-        rows = as_numpy(pc.match_substring_regex(texts, pattern))
+        rows = matching(texts, pattern)
         if rows.any():
             try:
                 moments = texts.filter(rows).cast(pa.timestamp("us", zone))

@@ -17,6 +17,7 @@ from treatwise.study.study import Study
 from treatwise.study.text import encoding_of
 
 LARGEST_STUDY = 2**22
+_EXPECTED = {"tuple_type": "a list", "float_parsing": "a number", "int_parsing": "a whole number"}
 
 StudyOrPath = Study | str | PathLike[str]
 
@@ -113,7 +114,9 @@ def _sentence(error: ErrorDetails, place: str) -> str:
         return f"The key '{place}' is missing. Add it."
     if error["type"] in ("model_type", "dict_type"):
         return f"'{place}' should be a section, as in [{place}]."
-    message = error["msg"].removeprefix("Value error, ").replace("a valid tuple", "a list").rstrip(".")
+    if error["type"] in _EXPECTED:
+        return f"'{place}' should be {_EXPECTED[error['type']]}."
+    message = error["msg"].removeprefix("Value error, ").rstrip(".")
     if message.startswith("Input "):
         return f"'{place}' {message.removeprefix('Input ')}."
     return f"In '{place}': {message}." if place else f"{message[0].upper()}{message[1:]}."

@@ -29,6 +29,11 @@ def column_key(name: str) -> str:
     return category_key(name.replace("_", " ").replace("-", " "))
 
 
+def snake_key(name: str) -> str:
+    """`column_key`, with underscores between its words, as the standard formats name their columns."""
+    return column_key(name).replace(" ", "_")
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or nothing where none is near."""
     spellings = {column_key(each): each for each in known}

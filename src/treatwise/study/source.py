@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from treatwise.study.names import column_key
 from treatwise.study.settings import Settings
 
 ROW_NUMBER = "#row"
@@ -63,6 +64,19 @@ class Source(Defaults):
             if len(set(visits.values())) < len(visits):
                 raise ValueError(f"two columns of `wide.{name}` have the same time. Give each its own")
         return self
+
+    @property
+    def id_column(self) -> str:
+        return self.id or "patient"
+
+    @property
+    def time_column(self) -> str:
+        return self.time or "time"
+
+    def holds_numbers(self, column: str) -> bool:
+        """Whether the section needs this column's numbers, rather than any labels that they have."""
+        named = (self.time_column, getattr(self, "value", None), *getattr(self, "numeric", ()))
+        return column_key(column) in map(column_key, filter(None, named))
 
     @property
     def selects_codes(self) -> bool:

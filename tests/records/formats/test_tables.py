@@ -2,6 +2,7 @@ import gzip
 from datetime import date
 
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyreadstat
 import pytest
@@ -78,12 +79,23 @@ def write_labelled(write, path):
     write(pd.DataFrame(ROWS | {"name": [1, 2]}), path, variable_value_labels={"name": {1: "a", 2: "b"}})
 
 
+def write_polars(path):
+    """Its text is held as views. The row without an id makes the reader pick rows."""
+    rows = pl.DataFrame({name: [*cells, None] for name, cells in ROWS.items()})
+    rows.with_columns(pl.col("name").cast(pl.Categorical), notes=pl.concat_list("patient")).write_ipc(path)
+
+
 WRITERS = {
     "d.xlsx": write_workbook,
     "d.parquet": lambda path: parquet.write_table(pa.table(ROWS), path),
     "d.TSV.gz": lambda path: path.write_bytes(gzip.compress(pd.DataFrame(ROWS).to_csv(sep="\t").encode())),
     "d.sav": lambda path: write_labelled(pyreadstat.write_sav, path),
     "d.dta": lambda path: write_labelled(pyreadstat.write_dta, path),
+    "d.zsav": lambda path: pyreadstat.write_sav(pd.DataFrame(ROWS), path, compress=True),
+    "d.por": lambda path: pyreadstat.write_por(pd.DataFrame(ROWS), path),
+    "d.sas7bdat": lambda path: pyreadstat.write_sas7bdat(pd.DataFrame(ROWS), path),
+    "d.feather": lambda path: pd.DataFrame(ROWS).to_feather(path),
+    "d.arrow": write_polars,
     "d.xpt": lambda path: pyreadstat.write_xport(pd.DataFrame(ROWS), path),
 }
 
@@ -95,6 +107,14 @@ def test_every_kind_of_file_gives_the_same_rows_or_a_clear_error(tmp_path, name)
     path.write_bytes(path.read_bytes()[:60])
     with pytest.raises(TreatwiseError, match=name):
         read(tmp_path, DRUGS.replace("drugs.csv", name))
+
+
+def test_labelled_times_stay_numbers(tmp_path):
+    visits = pd.DataFrame({"PATIENT": [1, 1], "TIME": [0, 6], "NAME": [1, 1]})
+    labels = {"TIME": {0: "Baseline", 6: "Six months"}, "NAME": {1: "a"}}
+    pyreadstat.write_sav(visits, tmp_path / "d.sav", variable_value_labels=labels)
+    records = read(tmp_path, DRUGS.replace("drugs.csv", "d.sav"))
+    assert facts(records) == [("1", 0, "drug/name/a"), ("1", 6, "drug/name/a")]
 
 
 def test_a_stray_cell_in_the_far_corner_is_refused_before_it_exhausts_memory(tmp_path):

@@ -87,7 +87,7 @@ def _variety(records: Records) -> Iterator[Finding]:
 
 def _idle_features(records: Records) -> Iterator[Finding]:
     for name, column in records.features.items():
-        given = column.values[~np.isnan(column.values) if column.categories is None else column.values >= 0]
+        given = column.values[column.given]
         distinct = len(np.unique(given))
         if not distinct or (distinct == 1 and len(given) == len(records) > 1):
             state = "the same" if distinct else "empty"

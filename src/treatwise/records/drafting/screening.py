@@ -59,7 +59,7 @@ def look_at(table: Table, name: str, baseline: bool) -> Look:
         column = ColumnReader(Path()).feature("", table.cells(name), Featured(), np.arange(len(table)))
     except TreatwiseError:
         return Look(name, nothing, "mixes numbers with text, or numbers that read two ways")
-    given = column.values[~np.isnan(column.values) if column.categories is None else column.values >= 0]
+    given = column.values[column.given]
     distinct = len(np.unique(given))
     faults = {
         "is mostly empty": len(given) <= (0.1 if baseline else 0.2) * len(table),

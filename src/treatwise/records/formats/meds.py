@@ -17,14 +17,15 @@ from treatwise.records.formats.files import File, files_in, kind_of
 from treatwise.records.formats.tables import read_table, stacked
 from treatwise.records.reshaping import ALIASES, ANCESTOR, BETWEEN_ALIASES, coded
 from treatwise.records.table import Table, as_numpy
-from treatwise.study.names import column_key
+from treatwise.study.names import column_key, snake_key
 from treatwise.study.source import Source
 
 BIRTH = "MEDS_BIRTH"
 SOURCE_IDS = "source_ids.parquet"
 """Metadata of our own: the ids of a source whose ids are not integers."""
 
-_CORE = ("subject_id", "time", "code", "numeric_value", "text_value")
+_VALUES = {"value": "numeric_value", "text": "text_value"}
+_CORE = ("subject_id", "time", "code", *_VALUES.values())
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,9 @@ class Meds:
             raise TreatwiseError(f"has no table '{table}'.", 'MEDS has "events" and "subjects".', self.place)
         if table == "subjects":
             return self._subjects(wanted)
-        rows = self._shards(None if wanted is None else [*_CORE[:3], *wanted, *_values_in(wanted)])
-        for column, original in (("value", "numeric_value"), ("text", "text_value")):
+        needed = (_VALUES.get(column_key(name), name) for name in wanted or ())
+        rows = self._shards(None if wanted is None else [*_CORE[:3], *needed])
+        for column, original in _VALUES.items():
             rows = rows.with_column(
                 column, rows.column(original) if rows.has(original) else pa.nulls(len(rows))
             )
@@ -97,7 +99,7 @@ class Meds:
         if (splits := self._metadata("subject_splits.parquet")) is not None:
             columns["split"] = _for_each(subjects, splits, splits.column("split"))
         codes = static.cells("code")
-        names = [column_key(code.partition("//")[0]).replace(" ", "_") for code in codes.texts.to_pylist()]
+        names = [snake_key(code.partition("//")[0]) for code in codes.texts.to_pylist()]
         for name in sorted(set(names)):
             facts = static.take(as_numpy(pc.equal(pa.array(names), name))[codes.index])
             if wanted is None or column_key(name) in map(column_key, wanted):
@@ -106,7 +108,7 @@ class Meds:
 
     def _static(self, subjects: pa.Array, facts: Table, name: str) -> pa.ChunkedArray:
         """The number, the text, or the rest of the code. Several values for one subject are joined."""
-        given = [facts.column(each).cast(pa.string()) for each in _CORE[3:] if facts.has(each)]
+        given = [facts.column(each).cast(pa.string()) for each in _VALUES.values() if facts.has(each)]
         rest = pc.replace_substring_regex(
             facts.column("code").cast(pa.string()), "^.*?(//|$)", "", max_replacements=1
         )
@@ -114,12 +116,6 @@ class Meds:
         pairs = pa.table({"subject_id": facts.column("subject_id"), name: value}).sort_by(name)
         grouped = pairs.group_by("subject_id", use_threads=False).aggregate([(name, "distinct")])
         return _for_each(subjects, Table(grouped, name), pc.binary_join(grouped[f"{name}_distinct"], " + "))
-
-
-def _values_in(wanted: Collection[str]) -> list[str]:
-    return [
-        original for name, original in (("value", "numeric_value"), ("text", "text_value")) if name in wanted
-    ]
 
 
 def _for_each(subjects: pa.Array, rows: Table, values: pa.ChunkedArray) -> pa.ChunkedArray:

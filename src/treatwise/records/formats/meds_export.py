@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import parquet
 
 from treatwise.arrays import Array
@@ -16,6 +15,7 @@ from treatwise.records.dates import SECONDS_A_DAY
 from treatwise.records.folds import patient_folds
 from treatwise.records.formats.meds import SOURCE_IDS
 from treatwise.records.records import Records
+from treatwise.records.table import matching
 
 PATIENTS_A_SHARD = 50_000
 _DAYS = {
@@ -54,7 +54,7 @@ def _write(records: Records, folder: Path, name: str) -> None:
     (folder / "data").mkdir()
     (metadata := folder / "metadata").mkdir()
     ids = pa.array(records.ids, pa.string())
-    if pc.all(pc.match_substring_regex(ids, r"^(0|-?[1-9]\d{0,17})$")).as_py():
+    if matching(ids, r"^(0|-?[1-9]\d{0,17})$").all():
         subjects = ids.cast(pa.int64()).to_numpy()
     else:
         subjects = np.arange(1, len(records) + 1)
@@ -96,8 +96,7 @@ def _rows(records: Records, subjects: Array) -> pa.Table:
     code = pa.array(_event_codes(records), pa.string()).take(events.code)
     parts = []
     for name, column in records.features.items():
-        numeric = column.categories is None
-        given = ~np.isnan(column.values) if numeric else column.values >= 0
+        numeric, given = column.categories is None, column.given
         names = pa.array(
             [name] if numeric else [f"{name}//{each}" for each in column.categories or ()], pa.string()
         )

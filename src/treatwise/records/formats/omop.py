@@ -16,7 +16,7 @@ from treatwise.records.formats.files import AbsentTable
 from treatwise.records.numbers import read_numbers
 from treatwise.records.reshaping import ALIASES, ANCESTOR, BETWEEN_ALIASES, coded, combinations
 from treatwise.records.table import Among, ReadTable, Table, as_numpy
-from treatwise.study.names import column_key
+from treatwise.study.names import snake_key
 from treatwise.study.source import Source
 
 DOMAINS = {
@@ -49,16 +49,16 @@ class Omop:
             raise TreatwiseError("An OMOP section needs a `table`.", 'For instance, table = "drug_exposure".')
         schema, dot, name = table.rpartition(".")
         cdm = _Cdm(self.read_table, schema + dot, section)
-        name = column_key(name).replace(" ", "_")
+        name = snake_key(name)
         copies = {"patient": "person_id", "birth_year": "year_of_birth", "value": "value_as_number"}
         concepts = {"sex": "gender", "text": "value_as"}
         domain, date = DOMAINS.get(name, ("", ""))
         if domain:
             copies |= {"time": date, "datetime": date + "time", "code": f"{domain}_concept_id"}
             concepts["name"] = domain
-        asked = None if wanted is None else {column_key(each).replace(" ", "_") for each in wanted}
+        asked = None if wanted is None else {snake_key(each) for each in wanted}
         rows = self.read_table(table, None if asked is None else _needs(asked, name, copies, concepts), None)
-        plain = [column_key(each).replace(" ", "_") for each in rows.data.column_names]
+        plain = [snake_key(each) for each in rows.data.column_names]
         stems = [each.removesuffix("_concept_id") for each in plain if each.endswith("_concept_id")]
         for column, original in copies.items():
             rows = rows.with_column(column, rows.column(original)) if rows.has(original) else rows

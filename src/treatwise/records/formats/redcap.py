@@ -78,10 +78,10 @@ class Redcap:
     def read(self, table: str | None, section: Source, wanted: Collection[str] | None) -> Table:
         """`table` is "records" for each record's first event, an instrument, or none for every row."""
         rows = self._first_events() if table == "records" else self._filled(table) if table else self.data
-        measured = {getattr(section, "value", None), *getattr(section, "numeric", ())}
         for field in self.fields:
             asked = wanted is None or column_key(field.name) in map(column_key, wanted)
-            if field.choices and asked and field.name not in measured and any(map(rows.has, field.columns)):
+            labelled = field.choices and not section.holds_numbers(field.name)
+            if labelled and asked and any(map(rows.has, field.columns)):
                 rows = rows.with_column(field.name, _labels(rows, field))
         return replace(rows, header=(*rows.data.column_names, *(field.name for field in self.fields)))
 

@@ -12,7 +12,7 @@ from treatwise.errors import TreatwiseError
 from treatwise.records.dates import SECONDS_A_DAY
 from treatwise.records.numbers import read_numbers
 from treatwise.records.spelling import is_missing
-from treatwise.records.table import Cells, Table
+from treatwise.records.table import Cells, Table, matching
 from treatwise.records.times import read_times
 from treatwise.study.names import column_key
 from treatwise.study.source import Source
@@ -35,8 +35,7 @@ def run_query(section: Source, name: str, open_table: Callable[[str], Table]) ->
             database.execute("SET TimeZone = 'UTC'; SET lock_configuration = true")
             if database.extract_statements(query)[-1].type != duckdb.StatementType.SELECT:
                 raise TreatwiseError("is not a SELECT.", "A query can only read.", origin)
-            tables: dict[str, Table] = {}
-            data = _answer(database, query, section, open_table, tables)
+            data = _answer(database, query, section, open_table)
         except (duckdb.Error, IndexError) as error:
             problem = " ".join(str(error).split("\n\n")[0].split())
             raise TreatwiseError(
@@ -46,21 +45,18 @@ def run_query(section: Source, name: str, open_table: Callable[[str], Table]) ->
 
 
 def _answer(
-    database: duckdb.DuckDBPyConnection,
-    query: str,
-    section: Source,
-    open_table: Callable[[str], Table],
-    tables: dict[str, Table],
+    database: duckdb.DuckDBPyConnection, query: str, section: Source, open_table: Callable[[str], Table]
 ) -> pa.Table:
-    needed = _FILE.findall(query)
+    """DuckDB names each table that it lacks, and is asked again once it has that one."""
+    needed, given = _FILE.findall(query), set()
     while True:
         for name in needed:
-            tables[name] = open_table(name)
-            database.register(name, _typed(tables[name], section))
+            database.register(name, _typed(open_table(name), section))
+            given.add(name)
         try:
             return database.sql(query).to_arrow_table()
         except duckdb.CatalogException as error:
-            needed = [name for name in _UNKNOWN_TABLE.findall(str(error)) if name not in tables]
+            needed = [name for name in _UNKNOWN_TABLE.findall(str(error)) if name not in given]
             if not needed:
                 raise
 
@@ -80,15 +76,11 @@ def _typed(table: Table, section: Source) -> pa.Table:
 
 def _holds_codes(cells: Cells, section: Source) -> bool:
     """Whether a number could not be spelled back: an id, "007", or a category such as "250.10"."""
-
-    def has(pattern: str) -> bool:
-        return bool(pc.any(pc.match_substring_regex(cells.texts, pattern)).as_py())
-
     name = column_key(cells.column)
     named = (column for key in ("one_of", "any_of", "categorical") for column in getattr(section, key, ()))
-    if name == column_key(section.id or "patient") or has(r"^(0\d+|-?\d{16,})$"):
+    if name == column_key(section.id_column) or matching(cells.texts, r"^(0\d+|-?\d{16,})$").any():
         return True
-    return name in map(column_key, named) and has(r"^\d+\.\d*0$")
+    return name in map(column_key, named) and bool(matching(cells.texts, r"^\d+\.\d*0$").any())
 
 
 def _text(cells: Cells, section: Source) -> pa.Array:

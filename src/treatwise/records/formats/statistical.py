@@ -27,8 +27,9 @@ def read_statistical(file: File, source: Source) -> Table:
             columns, about = read(io.BytesIO(stream.read()), output_format="dict", **options)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
         raise TreatwiseError(f"cannot be read ({error}).", "Check it, or set `encoding`.", file) from error
-    measured = {source.time, getattr(source, "value", None), *getattr(source, "numeric", ())}
-    labels = {name: each for name, each in about.variable_value_labels.items() if name not in measured}
+    labels = {
+        name: each for name, each in about.variable_value_labels.items() if not source.holds_numbers(name)
+    }
     data = {
         name: text_column(_labelled(list(values), labels.get(name, {}))) for name, values in columns.items()
     }

@@ -53,7 +53,18 @@ def from_memory(rows: Any, name: str) -> Table:
     except (pa.ArrowException, TypeError, ValueError) as error:
         remedy = "Give a pandas, Polars or Arrow table whose columns have distinct names."
         raise TreatwiseError(f"is not a table ({type(rows).__name__}).", remedy, origin) from error
-    return Table.numbered(data, origin)
+    return Table.numbered(_without_views(data), origin)
+
+
+def _without_views(data: pa.Table) -> pa.Table:
+    """Polars holds text as views, whose rows Arrow cannot pick."""
+
+    def plain(kind: pa.DataType) -> pa.DataType:
+        if pa.types.is_dictionary(kind):
+            return pa.dictionary(kind.index_type, plain(kind.value_type))
+        return pa.large_string() if pa.types.is_string_view(kind) else kind
+
+    return data.cast(pa.schema([(field.name, plain(field.type)) for field in data.schema]))
 
 
 def _is_spelled(cells: Any) -> bool:
@@ -88,13 +99,16 @@ def _read_arrow(file: File, wanted: Collection[str] | None) -> Table:
 
     try:
         with opened(file) as stream:
-            if kind_of(file) in (".feather", ".arrow"):
-                return Table.numbered(pa.ipc.open_file(stream).read_all(), str(file))
-            schema = parquet.read_schema(stream)
+            feather = pa.ipc.open_file(stream) if kind_of(file) in (".feather", ".arrow") else None
+            schema = parquet.read_schema(stream) if feather is None else feather.schema
             names = tuple(schema.names)
-            columns = [names[place] for place in Header(names, 0, 0).places(wanted)]
-            texts = [field.name for field in schema if field.type in (pa.string(), pa.large_string())]
-            data = parquet.ParquetFile(stream, read_dictionary=texts, pre_buffer=False).read(columns, False)
+            places = Header(names, 0, 0).places(wanted)
+            if feather is None:
+                texts = [field.name for field in schema if field.type in (pa.string(), pa.large_string())]
+                reader = parquet.ParquetFile(stream, read_dictionary=texts, pre_buffer=False)
+                data = reader.read([names[place] for place in places], False)
+            else:
+                data = feather.read_all().select(places)
     except pa.ArrowException as error:
         raise TreatwiseError(f"cannot be read ({error}).", "Check that it is whole.", file) from error
-    return replace(Table.numbered(data, str(file)), header=names)
+    return replace(Table.numbered(_without_views(data), str(file)), header=names)
