@@ -37,10 +37,12 @@ _GROWER = {
     "min_data_in_leaf": 6,
     "min_data_in_bin": 12,
     "bin_construct_sample_cnt": 20_000,
-    "feature_fraction": 0.5,
+    "max_bin": 63,
+    # By rows, a leaf costs only its own rows; and below 0.6 of the columns, each tree would copy the table.
+    "force_row_wise": True,
+    "feature_fraction": 0.7,
     "lambda_l2": 1.0,
     "use_missing": False,
-    "force_col_wise": True,
     "num_threads": 1,
     "verbose": -1,
 }
@@ -130,11 +132,15 @@ class _Booster:
         information = self.counted.sum(axis=0) * share * (1 - share) + 1e-6
         attention = information.astype(np.float64) ** 0.3
         scale = (information / len(self.logits) + 0.01) ** -0.35
+        passed = self.counted * (1 - self.chosen)
+        gradient, hessian, spare = (np.empty_like(self.logits) for _ in range(3))
         for done in range(1, count + 1):
-            probability = sigmoid(self.logits)
-            gradient = (probability - self.chosen) * self.counted
-            probability *= 1 - probability
-            hessian = np.multiply(probability, self.counted, out=probability)
+            # In place, since allocating these tables would take longer than the arithmetic.
+            with np.errstate(over="ignore"):
+                odds = np.exp(self.logits, out=spare)
+            against = np.divide(self.counted, np.add(odds, 1, out=spare), out=spare)
+            np.subtract(passed, against, out=gradient)
+            np.multiply(np.subtract(1, against, out=hessian), against, out=hessian)
             if done % 2:
                 own = self.random.choice(len(share), p=attention / attention.sum())
                 leaf = self._grow(self.grower, gradient[:, own].copy(), hessian[:, own].copy())
@@ -146,7 +152,7 @@ class _Booster:
                 leaf = self._grow(self.grower, gradient @ direction, hessian @ direction**2)
             if leaf is not None:
                 self.steps.append(rate * _leaf_steps(leaf, gradient, hessian, own))
-                self.logits += self.steps[-1].take(leaf, axis=0)
+                self.logits += self.steps[-1].take(leaf, axis=0, out=spare, mode="clip")
             yield done
 
     def _grow(self, grower: lightgbm.Booster, gradient: Array, hessian: Array) -> Array | None:

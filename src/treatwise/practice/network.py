@@ -15,8 +15,9 @@ def forward(weights: dict[str, Any], features: Any, keep: tuple[Any, Any] = (1, 
     """From "row feature" to "row label" logits. `keep` holds the hidden layers' dropout masks."""
     xp = features.__array_namespace__()
     if "first" in weights:
-        features = features * xp.exp(weights["gain"])
-        features = xp.maximum(features @ weights["first"] + weights["first_bias"], 0) * keep[0]
+        # Scaling the matrix rather than the features spares training the features' gradient.
+        first = weights["first"] * xp.exp(weights["gain"])[:, None]
+        features = xp.maximum(features @ first + weights["first_bias"], 0) * keep[0]
         features = features + xp.maximum(features @ weights["second"] + weights["second_bias"], 0) * keep[1]
     return features @ weights["output"] + weights["output_bias"]
 

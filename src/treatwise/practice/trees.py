@@ -9,7 +9,8 @@ from treatwise.arrays import Array
 
 _NEVER = np.float32(1e30)
 """Trees see a missing value as larger than any other, which suits "time since" something that never was."""
-_ROWS = 64
+_WALKS = 60_000
+"""Rows times trees that are walked at once: enough to keep NumPy busy, and few enough for the cache."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +47,9 @@ class Trees:
 
     def logits(self, values: Annotated[Array, "row input"]) -> Annotated[Array, "row label"]:
         logits = np.tile(self.base, (len(values), 1))
-        for start in range(0, len(values), _ROWS):
-            rows = slice(start, start + _ROWS)
+        size = _WALKS // max(len(self.roots), 64)
+        for start in range(0, len(values), size):
+            rows = slice(start, start + size)
             leaves = self.leaves(values[rows])
             logits[rows, self.labels] += self.steps.take(leaves.T, axis=0).sum(axis=0)
         return logits
