@@ -1,5 +1,7 @@
 """The `treatwise` command. Each subcommand parses, calls the library, and prints."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Annotated
@@ -44,6 +46,9 @@ def _options(
 
 
 def main() -> None:
+    # Searching the libraries' objects for cycles, while they load and again at exit, costs half a second.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter of the user's own text
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
