@@ -33,10 +33,13 @@ def test_a_split_by_a_calendar_column_scores_the_later_patients(small_study):
 
 
 def test_a_split_by_date_learns_from_nothing_after_the_cut(tmp_path):
-    _, decisions, made = split(write_registry(tmp_path, patients=100), "time")
+    records, decisions, made = split(write_registry(tmp_path, patients=100), "time")
     ((training, test),) = made.parts
     assert decisions.time[test[decisions.patient]].min() == made.until
     assert not (training & test).any()
+    day = records.clock.spell(made.until)
+    assert day[:7] in made.description
+    assert day[:10] not in made.description
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ SplitKind = Literal["patient", "time", "site", "external"]
 Part = tuple[Annotated[Array, "patient"], Annotated[Array, "patient"]]
 """Masks of the training patients and the test patients."""
 
-MOST_PARTS = 10
+_MOST_FOLDS, _MOST_SITE_GROUPS = 20, 10
 _EARLIER_SHARE = 0.7
 
 
@@ -45,10 +45,10 @@ def make_split(kind: str, by: str | None, records: Records, decisions: Decisions
         raise TreatwiseError("A split by patient takes no column.", "Split by time or by site, or name none.")
     fold = patient_folds(records, seed=seed)
     parts = _leaving_out(fold)
-    if not 2 <= len(parts) <= 2 * MOST_PARTS:
+    if not 2 <= len(parts) <= _MOST_FOLDS:
         raise TreatwiseError(
             f"The patients fall into {len(parts)} fold{'s' * (len(parts) != 1)}.",
-            f"Cross-validation needs 2 to {2 * MOST_PARTS}: change the study's `fold` column, or leave it out.",
+            f"Cross-validation needs 2 to {_MOST_FOLDS}: change the study's `fold` column, or leave it out.",
         )
     return Split("patient", f"{len(parts)}-fold cross-validation by patient", parts)
 
@@ -72,8 +72,8 @@ def _by_site(records: Records, by: str | None, decisions: Decisions) -> Split:
             f"Patients with a decision share one value of '{name}'.", "Split by patient instead."
         )
     # Dealt from the largest down, so that many small sites make a few even parts.
-    part = np.argsort(np.argsort(-sizes, kind="stable")) % min(sites, MOST_PARTS)
-    how = "each held out in turn" if sites <= MOST_PARTS else f"held out in {MOST_PARTS} groups"
+    part = np.argsort(np.argsort(-sizes, kind="stable")) % min(sites, _MOST_SITE_GROUPS)
+    how = "each held out in turn" if sites <= _MOST_SITE_GROUPS else f"held out in {_MOST_SITE_GROUPS} groups"
     parts = _leaving_out(np.append(part, -1)[site])
     return Split(
         "site", f"cross-validation by {name}: {sites} values, {how}", parts, findings=_left_out(name, known)
@@ -100,7 +100,8 @@ def _by_time(records: Records, by: str | None, decisions: Decisions) -> Split:
     if len(np.unique(seen)) < 2:
         raise TreatwiseError(f"Patients do not differ in their {name}.", "Split by patient instead.")
     cut = max(seen[int(_EARLIER_SHARE * len(seen))], np.unique(seen)[1])
-    spelled = f"{cut:g}" if by else records.clock.spell(cut)
+    # The cut is one patient's own date or value, so the report gets it rounded.
+    spelled = f"{float(f'{cut:.4g}'):g}" if by else f"a day in {records.clock.spell(cut)[:7]}"
     description = f"a split by time: learned from patients with {name} before {spelled}, scored on the rest"
     return Split("time", description, ((when < cut, when >= cut),), math.inf if by else cut, findings)
 
