@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -47,6 +48,7 @@ def evaluate(
     from treatwise.evidence.splits import make_split
     from treatwise.report.evaluation import assemble
 
+    _require_seed(seed)
     study, model = as_study(study), load_model(model) if isinstance(model, Path | str) else model
     if model:
         _require_as_fitted(model, study, split != "patient" or paper)
@@ -88,16 +90,18 @@ def fit(
     `evidence` is an evaluation of the same study, or its folder, for the model card. `records` stand in
     for the study's sources. A scikit-learn-style `classifier` gives the paper's planner personal transitions.
     """
+    _require_seed(seed)
     study = as_study(study)
     records, _ = reviewed(study, read_records(study) if records is None else records)
     validation = None if evidence is None else _validation(evidence, study, records)
     model = fit_model(study, records, seed, classifier)
-    verdict = None
+    card = replace(model.card, validation=validation)
     if study.plan:
-        from treatwise.evidence.plan.evaluate import judge_plan
+        from treatwise.evidence.plan.evaluate import plan_verdict
 
-        verdict = judge_plan(study, records, seed, classifier=classifier)
-    return replace(model, card=replace(model.card, verdict=verdict, validation=validation))
+        verdict, cautions = plan_verdict(study, records, seed, classifier=classifier)
+        card = replace(card, verdict=verdict, findings=(*card.findings, *cautions))
+    return replace(model, card=card)
 
 
 def simulate(
@@ -112,8 +116,14 @@ def simulate(
     """Compare policies on simulated patients who start from real intakes, and run the sweeps, or `only` some."""
     from treatwise.evidence.plan.experiments import simulate_study
 
+    _require_seed(seed)
     study = as_study(study)
     return simulate_study(study, read_records(study), seed, patients, replications, only, classifier)
+
+
+def _require_seed(seed: int) -> None:
+    if not (isinstance(seed, Integral) and 0 <= seed < 2**31):
+        raise TreatwiseError(f"{seed!r} is not a seed.", f"Give a whole number from 0 to {2**31 - 1}.")
 
 
 def _require_as_fitted(model: Model, study: Study, refits: bool) -> None:

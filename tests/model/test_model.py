@@ -143,6 +143,13 @@ def test_bad_questions_get_clear_errors(small_model, small_study, tmp_path):
         small_model.recommend(treatwise.load_study(without))
 
 
+@pytest.mark.parametrize("verb", ["fit", "evaluate", "simulate"])
+@pytest.mark.parametrize("seed", [-1, 2**31, 1.5])
+def test_a_bad_seed_is_refused(small_study, verb, seed):
+    with pytest.raises(treatwise.TreatwiseError, match="not a seed"):
+        getattr(treatwise, verb)(small_study, seed=seed)
+
+
 def test_a_path_and_any_collection_of_ids_will_do(small_model, small_study):
     ids = ["P0-0003", "P0-0007"]
     assert [each.patient for each in small_model.recommend(small_study, np.array(ids))] == ids

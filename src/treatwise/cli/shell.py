@@ -14,7 +14,7 @@ from treatwise.findings import Finding
 StudyFile = Annotated[Path, typer.Argument(help="The study file.")]
 ModelFile = Annotated[Path, typer.Argument(help="A model file, from `treatwise fit`.")]
 Cluster = Annotated[str | None, typer.Option(help="The address of a Dask scheduler to do the work.")]
-Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Fixes every random choice.")]
+Seed = Annotated[int, typer.Option(help="Fixes every random choice.")]
 
 
 def _require_writable(folder: Path) -> None:
