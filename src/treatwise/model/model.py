@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -129,7 +130,10 @@ class Model:
         explain: bool | Precedents | None = None,
     ) -> Iterator[Recommendation]:
         """As `recommend`, one at a time in order of id, so that a large cohort's need not all be in memory."""
-        records = self.read(data)
+        several = isinstance(patient, Iterable) and not isinstance(patient, str)
+        named = None if patient is None else list(cast(Iterable[object], patient) if several else [patient])
+        search = named is not None if explain is None else explain is True
+        records = self.read(data, named or None, similar=search)
         if not len(records):
             raise TreatwiseError("These records have no patients.", "List new ones under [patients].")
         findings = () if data is records else records.findings
@@ -137,12 +141,10 @@ class Model:
         time = None if at is None else records.clock.parse(at)
         cluster = find_cluster(self.predictor.hierarchy, given)
         places = np.arange(len(records))
-        if patient is not None:
-            named = patient if isinstance(patient, Iterable) and not isinstance(patient, str) else [patient]
+        if named is not None:
             places = np.unique(np.array([records.find(each) for each in named], dtype=int))
         if not isinstance(explain, Precedents):
-            wanted = patient is not None if explain is None else explain
-            explain = self.precedents(records) if wanted else None
+            explain = self.precedents(records) if search else None
         job = partial(self._recommend, at=time, cluster=cluster, precedents=explain, warnings=warnings)
         chunks = [places[start : start + _CHUNK] for start in range(0, len(places), _CHUNK)]
         for first in range(0, len(chunks), _CHUNKS_AT_ONCE):
@@ -151,8 +153,7 @@ class Model:
 
     def precedents(self, data: StudyOrPath | Records) -> Precedents:
         """The past decisions in `data`, ready to be searched for similar patients."""
-        records = self.read(data)
-        records = records.take(np.arange(len(records))[thinned(len(records), MOST_SEARCHED)])
+        records = self.read(data).sample(MOST_SEARCHED)
         cases, read = self.cases(records)
         rows = np.arange(len(cases.decisions))[thinned(len(cases.decisions), MOST_SEARCHED)]
         places = self.predictor.place(read(rows))
