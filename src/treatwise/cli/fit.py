@@ -20,16 +20,19 @@ def fit(
 ) -> None:
     """Fit on every patient, and write one model file."""
     require_model_path(out)
+    loaded = treatwise.load_study(study)
     with treatwise.showing_progress():
-        loaded, records = treatwise.load_study(study), None
-        if service:
-            from treatwise.service.histories import with_service
+        records = treatwise.read_records(loaded)
+    if service:
+        from treatwise.service.histories import with_service
 
-            records = with_service(loaded, treatwise.read_records(loaded), service)
+        records = with_service(loaded, records, service)
+    warn(records.findings)
+    with treatwise.showing_progress():
         model = treatwise.fit(loaded, evidence=evidence, records=records, seed=seed)
     model.save(out)
     card = model.card
-    warn(card.findings)
+    warn(each for each in card.findings if each not in records.findings)
     typer.echo(
         f"Wrote {out}: {card.provenance.patients:,} patients, {card.provenance.decisions:,} decisions."
     )

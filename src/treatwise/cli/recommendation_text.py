@@ -42,7 +42,7 @@ def _line(each: Recommendation) -> str:
         f"usual: {each.leading.label} {percent(each.leading.probability)}",
     ]
     if each.plan:
-        parts.append(f"plan: {each.plan.action or 'no action'}")
+        parts.append(f"plan: {each.plan.action or 'no advice'}")
         parts += [
             f"! {flag.code.replace('_', ' ')}" for flag in each.plan.flags if flag.severity == "warning"
         ]
@@ -53,9 +53,7 @@ def _line(each: Recommendation) -> str:
 
 def _usual_heading(grounds: Grounds) -> str:
     never = (
-        ""
-        if grounds.never_treated is None
-        else f" {grounds.never_treated:.0%} of patients never had a therapy."
+        f" {percent(grounds.never_treated)} of patients never had a therapy." if grounds.never_treated else ""
     )
     return f"Usual practice is what clinicians chose, {grounds.condition}; it is no claim about what works.{never}"
 
@@ -87,7 +85,7 @@ def _whole(model: Model, each: Recommendation, block: str) -> Iterator[Renderabl
             f"Likely set: {likely}. Such sets hold all that is started at {grounds.coverage:.0%} of decisions.\n"
         )
     for label, reasons in groupby(grounds.reasons or (), lambda reason: reason.label):
-        rows = [(f"{100 * one.effect:+.0f} points", f"{one.fact}: {one.value}") for one in reasons]
+        rows = [(_points(round(100 * one.effect)), f"{one.fact}: {one.value}") for one in reasons]
         yield from _listing(f"Why {label}, against a typical patient", rows)
     if grounds.similar:
         rows = [
@@ -98,6 +96,10 @@ def _whole(model: Model, each: Recommendation, block: str) -> Iterator[Renderabl
     for heading, names in (("Missing", each.missing), ("Unfamiliar", each.unfamiliar)):
         if names:
             yield Text.assemble((f"{heading}: ", "bold yellow"), "; ".join(names))
+
+
+def _points(count: int) -> str:
+    return f"{count:+} point{'s' if abs(count) != 1 else ' '}"
 
 
 def _hierarchy(model: Model, each: Recommendation, block: str) -> Table:

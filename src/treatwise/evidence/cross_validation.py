@@ -17,7 +17,7 @@ from treatwise.findings import Finding
 from treatwise.model.cases import Cases, Reader, Rows
 from treatwise.practice.baselines import at_random, most_popular, repeat_last
 from treatwise.practice.decoder import sigmoid
-from treatwise.practice.fitting import MOST_DECISIONS, fit_predictor, training_sample
+from treatwise.practice.fitting import MOST_DECISIONS, SAMPLED, fit_predictor, training_sample
 from treatwise.practice.hierarchy import Hierarchy
 from treatwise.practice.inputs import Inputs
 from treatwise.practice.linear import fit_linear
@@ -120,10 +120,7 @@ def _hold_out(
     if not folds or not all(len(fold.training) for fold in folds):
         raise TreatwiseError("Too few patients have a decision to hold any out.", "See `treatwise check`.")
     if any(len(fold.training) >= MOST_DECISIONS for fold in folds):
-        message = (
-            f"Each model was learned from a random sample of patients with {MOST_DECISIONS:,} decisions."
-        )
-        findings.append(Finding("sampled", message, "note"))
+        findings.append(SAMPLED)
 
     jobs = [partial(fold.predict, name) for name in names for fold in folds]
     gathered: dict[str, list[Array]] = {}

@@ -6,7 +6,6 @@ from importlib.metadata import version
 
 import numpy as np
 
-from treatwise.findings import Finding
 from treatwise.model.card import Card, Provenance
 from treatwise.model.cases import Cases, TherapyCases, VisitCases
 from treatwise.model.file import digest
@@ -16,7 +15,7 @@ from treatwise.planning.fitting import fit_planner
 from treatwise.planning.paper.personal import Classifier
 from treatwise.planning.schedule import find_courses
 from treatwise.practice.decisions import find_decisions
-from treatwise.practice.fitting import MOST_DECISIONS, fit_therapies
+from treatwise.practice.fitting import MOST_DECISIONS, SAMPLED, fit_therapies
 from treatwise.practice.vocabulary import learn_traits
 from treatwise.records.records import Records
 from treatwise.study import Study
@@ -35,10 +34,7 @@ def fit_model(study: Study, records: Records, seed: int = 0, classifier: Classif
     practice = fit_therapies(records, decisions, study.practice, seed) if study.therapies else None
     findings = [*records.findings, *(planner.findings if planner else ())]
     if practice and len(decisions) > MOST_DECISIONS:
-        message = (
-            f"Usual practice was learned from a random sample of patients with {MOST_DECISIONS:,} decisions."
-        )
-        findings.append(Finding("sampled", message, "note"))
+        findings.append(SAMPLED)
     return Model(
         name=study.name,
         synthetic=study.synthetic,

@@ -90,7 +90,7 @@ class Recommendation:
         doubts += [f"Unfamiliar: {name}" for name in self.unfamiliar]
         if self.plan:
             options = [(each.action, each.reason) for each in self.plan.options]
-            tables.append(table(f"Plan: {self.plan.action or 'no action'}", options))
+            tables.append(table(f"Plan: {self.plan.action or 'no advice'}", options))
             doubts += [flag.message for flag in self.plan.flags]
         if self.verdict:
             doubts.append(f"Better than usual care? {self.verdict.verdict}{' (stale)' * self.verdict.stale}")

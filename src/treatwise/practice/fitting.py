@@ -8,6 +8,7 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
+from treatwise.findings import Finding
 from treatwise.parallel import run_all
 from treatwise.practice.blend import Blend, Weighting, fit_weights
 from treatwise.practice.boosting import fit_trees, learned_labels, scout_trees
@@ -30,6 +31,11 @@ from treatwise.study.practice import ModelName, PracticeSettings
 FEWEST_PATIENTS = 5
 MOST_DECISIONS = 100_000
 """A larger cohort is learned from a random sample of whole patients, which bounds time and memory."""
+SAMPLED = Finding(
+    "sampled",
+    f"Usual practice was learned from a random sample of patients with {MOST_DECISIONS:,} decisions.",
+    "note",
+)
 _INNER_FOLDS = 5
 _ENOUGH_HELD_OUT = 1000
 _SLOWEST_RATE, _QUICK_RATE = 0.06, 0.15
