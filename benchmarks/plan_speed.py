@@ -1,7 +1,8 @@
-"""Exact plans beside QuantEcon and pomdp-py, the paper's Table 2, and the default plan as the horizon grows."""
+"""Exact plans beside QuantEcon and pomdp-py, the paper's Table 2, and how the default plan's time grows."""
 
 import tempfile
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -71,29 +72,71 @@ def table_2():
     return "The paper's Table 2, fitting included", f"{fastest(work):.3f}", "", ""
 
 
-def default_plan(visits):
-    """Ten actions, of which each region responds best to its own."""
-    actions = {f"treatment {each}": Action(cost=80 + each) for each in range(10)}
+@cache
+def generated(patients, visits, treatments):
+    """A clinic in which each region responds best to its own treatment, its records, and a plan fitted to them."""
+    actions = {f"treatment {each}": Action(cost=80 + each) for each in range(treatments)}
+    middle = (treatments - 1) / 2
     clinic = replace(
         CLINICS["no-effect"],
         plan=CLINICS["no-effect"].plan.model_copy(update={"actions": actions, "visits": visits}),
         change=lambda case: tuple(
-            0.1 * (24 + 6 * (case["region"] == each) - case.severity) for each in range(10)
+            0.1 * (24 + 6 * (case["region"] == each) - case.severity) for each in range(treatments)
         ),
-        habit=lambda case: tuple((each - 4.5) * (22 - case.severity) / 50 for each in range(10)),
+        habit=lambda case: tuple((each - middle) * (22 - case.severity) / 50 for each in range(treatments)),
     )
-    study = clinic_study(clinic, 1000)
+    study = clinic_study(clinic, patients)
     records = read_records(study)
-    planner = fit_planner(study, records)
+    return clinic, records, fit_planner(study, records)
+
+
+def default_plan(visits):
+    _, records, planner = generated(1000, visits, 10)
     advising = fastest(lambda: planner.advise(records, np.array([0]), at=0), 7)
     return f"One patient's whole default advice, 10 actions, {visits} visits", f"{advising:.4f}", "", ""
 
 
-print_table(
-    ("Work", "Seconds", "Peer's seconds, with equal values", "Times faster"),
-    personal_plans(5),
-    personal_plans(7),
-    one_decision(),
-    table_2(),
-    *(default_plan(visits) for visits in (13, 52)),
-)
+def timings(patients, visits):
+    clinic, records, planner = generated(patients, visits, 3)
+    courses, near = (
+        clinic.courses(patients),
+        planner.with_plan(clinic.plan.model_copy(update={"look_ahead": 3})),
+    )
+    work = {
+        "Fitting the plan": lambda: fit_planner(clinic, records),
+        "Advice for everyone, at intake": lambda: planner.advise(records, at=0),
+        "A decision for everyone, at intake": lambda: planner.choose(courses.seen_at(0)),
+        "A decision for everyone, at the last chance": lambda: planner.choose(courses.seen_at(visits - 2)),
+        "Simulating whole courses": lambda: clinic.value(planner, patients),
+        "The same, looking 3 visits ahead": lambda: clinic.value(near, patients),
+    }
+    return {name: fastest(each, 2) for name, each in work.items()}
+
+
+def growth(patients=500, visits=6):
+    """Ten times the visits is ten times the decisions after intake, the horizon and the history."""
+    base, *larger = (
+        timings(*size) for size in ((patients, visits), (10 * patients, visits), (patients, 10 * visits - 9))
+    )
+    header = (
+        "Work",
+        f"Seconds for {patients} patients, {visits} visits",
+        "× with 10 times the patients",
+        "× with 10 times the visits",
+    )
+    return header, *(
+        (name, f"{took:.3f}", *(f"{each[name] / took:.1f}" for each in larger)) for name, took in base.items()
+    )
+
+
+if __name__ == "__main__":
+    print_table(
+        ("Work", "Seconds", "Peer's seconds, with equal values", "Times faster"),
+        personal_plans(5),
+        personal_plans(7),
+        one_decision(),
+        table_2(),
+        *(default_plan(visits) for visits in (13, 52)),
+    )
+    print()
+    print_table(*growth())

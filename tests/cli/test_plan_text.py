@@ -1,6 +1,6 @@
 from rich.console import Console
 
-from tests.planning.made import demo_patient, fitted, with_action
+from tests.planning.made import changed, demo_patient, fitted, with_action
 from treatwise.cli.plan_text import plan_text
 
 
@@ -21,6 +21,13 @@ def test_the_plan_fits_a_terminal_and_markup_stays_text():
     assert "! The latest score is reliably worse" in text
     assert "sex = '[red]x'" in text
     assert "…" not in text
+
+
+def test_costs_are_said_to_stop_at_the_look_ahead():
+    planner = fitted("demo")
+    near = planner.with_plan(changed(planner.objective.plan, look_ahead=2))
+    assert "costs up to visit 3" in " ".join(shown(near, [20, 13]).split())
+    assert "costs up to" not in " ".join(shown(planner, [20, 13]).split())
 
 
 def test_a_finished_course_says_so_once():

@@ -1,11 +1,13 @@
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
 from pydantic import TypeAdapter
 
 from tests.planning.made import changed, demo_patient, demo_records, fitted, with_action
+from treatwise.demo.clinic import CLINICS
+from treatwise.planning.fitting import fit_planner
 from treatwise.planning.planner import Planner
 from treatwise.planning.schedule import lay_out
 
@@ -136,3 +138,18 @@ def test_advice_is_the_same_alone_in_a_batch_as_a_policy_and_after_storage():
     assert [stored.advise(records, np.array([each]), at=0)[0] for each in range(10)] == together[:10]
     chosen = planner.choose(lay_out(planner.objective.plan, records).courses.seen_at(0)).argmax(axis=1)
     assert [each.action for each in together] == [planner.objective.actions[each] for each in chosen]
+
+
+@pytest.mark.parametrize("model", ["default", "paper"])
+def test_warnings_are_those_of_the_advice(model):
+    plan = changed(CLINICS["demo"].plan, model=model)
+    for action in plan.actions:
+        plan = with_action(plan, action, only_if="age < 55")
+    courses = CLINICS["demo"].courses(200)
+    planner = fit_planner(replace(CLINICS["demo"], plan=plan), courses, usual=fitted("demo").usual)
+    records = demo_records(400)
+    warnings = planner.warnings(records)
+    assert warnings == [
+        [flag for flag in each.flags if flag.severity == "warning"] for each in planner.advise(records)
+    ]
+    assert {flag.code for each in warnings for flag in each} >= {"no_action_allowed", "reliable_worsening"}

@@ -55,7 +55,7 @@ def test_a_drop_out_is_never_a_saving_even_where_care_is_worth_nothing():
     planner, seen = fitted("dropout"), CLINICS["dropout"].courses(200).seen_at(0)
     planner = planner.with_plan(changed(planner.objective.plan, worth=0.01, after_dropout="last"))
     situation = situate(planner.grid, seen, planner.dynamics.track(seen))
-    losing = replace(situation, outlook=replace(situation.outlook, leaving=situation.outlook.leaving + 0.3))
+    losing = replace(situation, outlook=situation.outlook._replace(leaving=situation.outlook.leaving + 0.3))
     assert (losing.value().value < situation.value().value).all()
 
 

@@ -51,3 +51,14 @@ def test_a_bad_condition_is_refused_without_quoting_a_cell(condition, message):
     with pytest.raises(TreatwiseError, match=message) as refusal:
         check_rules(plan(condition), FEATURES)
     assert "Hare" not in str(refusal.value)
+
+
+def test_conditions_on_categories_alone_are_answered_for_each_patient():
+    condition = "\"home town\" = 'secret' OR previous_action = 'medication' OR \"home town\" IS NULL"
+    holds = permitted(plan(condition), FEATURES, np.zeros((1, 1)), np.zeros((1, 1)), np.array([[-1, 0, 1]]))
+    assert holds[..., 0].tolist() == [[False, False, True], [True] * 3, [True] * 3]
+
+
+def test_a_condition_that_calls_a_function_is_worked_out_afresh():
+    chancy = plan('"home town" IS NULL AND random() < 0.5')
+    assert len({permitted(chancy, FEATURES, *np.zeros((3, 1))).tobytes() for _ in range(40)}) == 2

@@ -167,3 +167,13 @@ def test_treatments_can_come_from_therapies():
 def test_an_action_made_of_an_unknown_therapy_is_refused():
     with pytest.raises(TreatwiseError, match="Did you mean 'talk'"):
         check_therapies(*therapies_study({"tallk": {}}))
+
+
+@pytest.mark.parametrize(("leavers", "told"), [(0, True), (3, False), (20, True)])
+def test_the_summary_gives_the_share_moved_and_hides_small_groups(leavers, told):
+    rows = [(f"p{each}", day, 10, "therapy") for each in range(20) for day in (0, 14, 30, 42)]
+    rows += [(f"q{each}", day, 10, "therapy") for each in range(leavers) for day in (0, 14)]
+    study, records = visits_study(rows, visits=4)
+    summary = lay_out(study.plan, records).findings[0].message
+    assert summary.startswith(f"Of scores, {20 / len(rows):.0%} fell between the 4 visits")
+    assert ("dropped out" in summary) == told

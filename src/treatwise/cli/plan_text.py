@@ -44,11 +44,17 @@ def _belief(belief: Belief) -> str:
 
 def _table(options: list[Option], advice: Advice, plan: Plan) -> Table:
     money = f" in {plan.currency}" if plan.currency else ""
-    caption = Text(f"> advised, = tied. Money is{money} for the visits to come; intervals are 90%.", "dim")
+    last = options[0].course[-1].visit
+    span = (
+        "the visits to come"
+        if last == plan.visits - 1
+        else f"the visits to come, with costs up to visit {last}"
+    )
+    caption = Text(f"> advised, = tied. Money is{money} for {span}; intervals are 90%.", "dim")
     table = Table(box=box.SIMPLE_HEAD, caption=caption, caption_justify="left", show_edge=False, padding=0)
     table.add_column()
     table.add_column("Option", overflow="fold")
-    severity = f"Severity at\nvisit {options[0].course[-1].visit}"
+    severity = f"Severity at\nvisit {last}"
     for heading in ("Net\nbenefit", "Cost", "Chance\nbest", "Usual\ncare", severity):
         table.add_column(heading, justify="right", no_wrap=True)
     for option in options:

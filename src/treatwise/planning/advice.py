@@ -33,9 +33,10 @@ class Point:
 class Option:
     """Taking an action now, and following the plan afterwards. One that is not allowed has no figures.
 
-    `net_benefit` and `cost` cover the visits still to come. `usual` is the chance that usual care takes the
-    action, and `risk` that of a harm at this visit. A `tied` option cannot be told from the advised one.
-    `equation_1` is the paper's objective, lower being better, where the plan is made by it.
+    `net_benefit` and `cost` cover the visits still to come; under a `look_ahead`, costs are counted only as
+    far as the `course` goes. `usual` is the chance that usual care takes the action, and `risk` that of a harm
+    at this visit. A `tied` option cannot be told from the advised one. `equation_1` is the paper's objective,
+    lower being better, where the plan is made by it.
     """
 
     action: str

@@ -1,15 +1,18 @@
 """Advice at each patient's open visit."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Annotated
+from functools import partial
+from typing import Annotated, TypeVar
 
 import numpy as np
 
 from treatwise.arrays import Array
+from treatwise.findings import Finding
 from treatwise.planning import wording
 from treatwise.planning.advice import Advice
 from treatwise.planning.appraisal import appraise, believed
+from treatwise.planning.choice import Bar
 from treatwise.planning.courses import NO_ACTION, Courses, Ending, carried
 from treatwise.planning.flags import patient_flags
 from treatwise.planning.grid import Grid
@@ -18,9 +21,12 @@ from treatwise.planning.paper.policies import PaperPolicy, view_of
 from treatwise.planning.policies import Policy
 from treatwise.planning.rows import numbers
 from treatwise.planning.schedule import lay_out, open_visits
+from treatwise.planning.valuation import barred
 from treatwise.records.records import Records
 from treatwise.records.rules import as_known_at
 from treatwise.study.plan import Plan
+
+T = TypeVar("T")
 
 _BATCH_OPTIONS = 4000
 
@@ -59,23 +65,50 @@ def find_waiting(plan: Plan, records: Records, at: Array | float | None) -> Wait
 def advise(
     grid: Grid, paper: PaperPolicy | None, usual: Policy, waiting: Waiting, following: bool
 ) -> list[Advice]:
-    """Patients are taken in batches that share a visit."""
-    advice: dict[int, Advice] = {}
-    ended, plan = waiting.courses.ending == Ending.ENDED, grid.objective.plan
-    size = max(_BATCH_OPTIONS // (len(plan.actions) * plan.visits), 1)
+    return _for_each(waiting, partial(_advise, grid, paper, usual, following))
+
+
+def warn(grid: Grid, paper: PaperPolicy | None, waiting: Waiting) -> list[list[Finding]]:
+    """The warnings among the flags of `advise`. They need no plan."""
+    return _for_each(waiting, partial(_warn, grid, paper))
+
+
+def _for_each(waiting: Waiting, job: Callable[[Waiting, Courses, bool], Iterable[T]]) -> list[T]:
+    """`job` gets batches that are alike in their visit, what was seen by then, and whether a decision is due."""
+    answers: dict[int, T] = {}
+    courses, ended = waiting.courses, waiting.courses.ending == Ending.ENDED
+    size = max(_BATCH_OPTIONS // (len(courses.actions) * courses.visits), 1)
     kind = 2 * waiting.visit + ended
     for alike in (np.flatnonzero(kind == each) for each in np.unique(kind)):
+        visit = int(waiting.visit[alike[0]])
+        due = not ended[alike[0]] and visit < courses.visits - 1
         for patients in np.split(alike, range(size, len(alike), size)):
-            given = _advise(grid, paper, usual, waiting.take(patients), following)
-            advice.update(zip(patients.tolist(), given, strict=True))
-    return [advice[patient] for patient in range(len(advice))]
+            some = waiting.take(patients)
+            answers.update(zip(patients.tolist(), job(some, some.courses.seen_at(visit), due), strict=True))
+    return [answers[patient] for patient in range(len(answers))]
+
+
+def _warn(
+    grid: Grid, paper: PaperPolicy | None, alike: Waiting, seen: Courses, due: bool
+) -> Iterator[list[Finding]]:
+    track = grid.dynamics.track(seen)
+    flags = patient_flags(grid, seen, track, alike.returned)
+    if due:
+        bars = view_of(paper.model, grid.objective, seen).bars if paper else barred(grid, seen, track)
+        for patient in np.flatnonzero((bars != Bar.NONE).all(axis=1)):
+            flags[patient].append(wording.NOTHING)
+    return ([flag for flag in each if flag.severity == "warning"] for each in flags)
 
 
 def _advise(
-    grid: Grid, paper: PaperPolicy | None, usual: Policy, alike: Waiting, following: bool
+    grid: Grid,
+    paper: PaperPolicy | None,
+    usual: Policy,
+    following: bool,
+    alike: Waiting,
+    seen: Courses,
+    due: bool,
 ) -> Iterator[Advice]:
-    """The patients are `alike` in their visit, and in whether care was ended."""
-    seen, ended = alike.courses.seen_at(int(alike.visit[0])), alike.courses.ending[0] == Ending.ENDED
     objective, track = grid.objective, grid.dynamics.track(seen)
     band, well = believed(grid, track)
     if paper:
@@ -87,8 +120,8 @@ def _advise(
     patients = zip(
         alike.time.tolist(), beliefs, patient_flags(grid, seen, track, alike.returned), strict=True
     )
-    if ended or seen.visits == objective.plan.visits:
-        why = wording.ENDED if ended else wording.COMPLETE
+    if not due:
+        why = wording.ENDED if alike.courses.ending[0] == Ending.ENDED else wording.COMPLETE
         return (
             wording.closed_advice(objective, time, seen.visit, belief, flags, why)
             for time, belief, flags in patients

@@ -1,7 +1,6 @@
 """All the figures behind advice, for patients at one visit."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from math import erf
 from typing import Annotated
@@ -9,12 +8,12 @@ from typing import Annotated
 import numpy as np
 
 from treatwise.arrays import Array
-from treatwise.planning.choice import Choice, Valuation, make_choice
+from treatwise.planning.choice import Choice, Valuation, make_choice, usual_choice
 from treatwise.planning.courses import Courses, one_hot
 from treatwise.planning.dynamics import Track
 from treatwise.planning.filtering import SEVERITY, TRAIT, carry_covariance
 from treatwise.planning.forecasts import Z_90
-from treatwise.planning.grid import LEVELS, Grid, Stage
+from treatwise.planning.grid import LEVELS, Grid, Stage, locate
 from treatwise.planning.valuation import Situation, barred, situate
 
 _PATHS = 48
@@ -69,44 +68,36 @@ def believed(grid: Grid, track: Track) -> tuple[Band, Annotated[Array, "patient"
 
 
 def appraise(grid: Grid, seen: Courses, track: Track, propensity: Array, following: bool) -> Appraisal:
-    situation, bars = situate(grid, seen, track), barred(grid, seen, track)
-    stages: dict[int, Stage] = {}
+    situation, stages = situate(grid, seen, track), dict[int, Stage]()
     valuation = situation.value(stages)
-
-    def choose(valued: Valuation, rungs: int = 1) -> Choice:
-        return make_choice(
-            grid.objective,
-            grid.experience,
-            valued,
-            bars.repeat(rungs, 0),
-            propensity.repeat(rungs, 0),
-            following,
-        )
-
-    def action_at(worth: Annotated[Array, "patient side rung"]) -> Array:
-        flat = worth.reshape(len(worth), -1)
-        return choose(situation.at_worths(flat).value(), flat.shape[1]).action.reshape(worth.shape)
-
-    choice = choose(valuation)
+    usual = usual_choice(grid.objective, grid.experience, barred(grid, seen, track), propensity)
+    choice = make_choice(grid.objective, valuation, usual)
+    if following:
+        choice = replace(choice, action=choice.usual)
     mean, cost = _follow(situation, stages)
     reach = Z_90 * _course_sd(situation, track, mean.shape[2])
     course = Band(*(np.clip(mean + side * reach, *grid.objective.outcome.range) for side in (0, -1, 1)))
-    switches = _switches(action_at, choice.action, grid.objective.plan.worth)
-    return Appraisal(choice, valuation, valuation.value, cost, course, *switches)
+    switch_worth, switch_action = np.zeros((len(seen), 2)), np.full((len(seen), 2), -1)
+    if not following and len(some := choice.undecided):
+        switch_worth[some], switch_action[some] = _switches(situation, choice, some)
+    return Appraisal(choice, valuation, valuation.value, cost, course, switch_worth, switch_action)
 
 
-def _switches(action_at: Callable[[Array], Array], action: Array, worth: float) -> tuple[Array, Array]:
+def _switches(situation: Situation, choice: Choice, patients: Array) -> tuple[Array, Array]:
     """Replan at worths up to 81 times lower and higher, then finely within the first step that differs."""
+    objective = situation.grid.objective
 
-    def first_change(worths: Array) -> tuple[Array, Array]:
-        actions = action_at(worths)
-        differs = actions != action[:, None, None]
+    def first_change(worths: Annotated[Array, "patient side rung"]) -> tuple[Array, Array]:
+        cases = patients.repeat(worths[0].size)
+        valuation = situation.at_worths(cases, worths.ravel()).value()
+        actions = make_choice(objective, valuation, choice.take(cases)).action.reshape(worths.shape)
+        differs = actions != choice.action[patients, None, None]
         rung = differs.argmax(axis=2)[:, :, None]
         changed = np.where(differs.any(axis=2), np.take_along_axis(actions, rung, axis=2)[:, :, 0], -1)
         return np.take_along_axis(worths, rung, axis=2)[:, :, 0], changed
 
     sides = np.array([[-1], [1]])
-    far, _ = first_change(np.broadcast_to(worth * _FAR**sides, (len(action), 2, len(_FAR))))
+    far, _ = first_change(np.broadcast_to(objective.plan.worth * _FAR**sides, (len(patients), 2, len(_FAR))))
     return first_change(far[:, :, None] * _FAR[0] ** (sides * (_NEAR - 1)))
 
 
@@ -124,7 +115,7 @@ def _follow(
     for step in sorted(stages):
         stage = stages[step]
         severity = reached + ~ended * grid.experience.spread[visit + step] * luck[:, visit + step]
-        below, above = grid.locate(severity)
+        below, above = locate(grid.levels, severity)
         nearest, previous = np.clip(below + (above > 0.5), 0, LEVELS - 1), action
         action = _pick(stage.best, previous, patient, nearest)
         paid = ~ended * staying * np.append(objective.costs, 0)[action]

@@ -63,6 +63,14 @@ class Choice:
     best: Annotated[Array, "patient"]
     bars: Annotated[Array, "patient action"]
 
+    @property
+    def undecided(self) -> Array:
+        """The places of the patients who are allowed more than one action. Only they need a plan to choose."""
+        return np.flatnonzero((self.bars == Bar.NONE).sum(axis=1) > 1)
+
+    def take(self, patients: Array) -> "Choice":
+        return Choice(*(each[patients] for each in vars(self).values()))
+
 
 def barred_by_rules(objective: Objective, seen: Courses, score: Array) -> Annotated[Array, "patient action"]:
     """Each action's Bar from `only_if`, at the estimate `score` (NULL before any), and the risk limit."""
@@ -72,37 +80,34 @@ def barred_by_rules(objective: Objective, seen: Courses, score: Array) -> Annota
     return np.broadcast_to(bars, (len(seen), len(seen.actions)))
 
 
-def make_choice(
-    objective: Objective,
-    experience: Experience,
-    valuation: Valuation,
-    bars: Annotated[Array, "patient action"],
-    propensity: Annotated[Array, "patient action"],
-    following: bool = False,
+def usual_choice(
+    objective: Objective, experience: Experience, bars: Array, propensity: Annotated[Array, "patient action"]
 ) -> Choice:
-    """Unless `following` it, leave usual care for an action that is likely better and confidently no worse.
+    """Usual care's choice within the rules' `bars`, to which it adds what the records do not support."""
+    stated = np.isfinite(objective.stated)
+    # Among actions that usual care never takes, going on with care comes before ending it.
+    usual = best_of(propensity - 1e-9 * stated, bars == Bar.NONE)
+    least = max(objective.plan.support, LEAST_PATIENTS / max(experience.patients, 1))
+    supported = (
+        ((propensity >= least) & (experience.given >= LEAST_PATIENTS)) | stated | one_hot(usual, len(stated))
+    )
+    return Choice(usual, usual, usual, np.where((bars == Bar.NONE) & ~supported, Bar.UNSUPPORTED, bars))
+
+
+def make_choice(objective: Objective, valuation: Valuation, start: Choice) -> Choice:
+    """From the `usual_choice`, move to an action that is likely better and confidently no worse.
 
     A move to cheaper care is allowed half the doubt: clinicians give more to those who seem worse in ways
     that the records miss, which flatters giving less. But once all the doubt is within the margin, any
     expected gain is enough for it.
     """
-    plan, value = objective.plan, valuation.value
-    stated = np.isfinite(objective.stated)
-    # Among actions that usual care never takes, going on with care comes before ending it.
-    usual = best_of(propensity - 1e-9 * stated, bars == Bar.NONE)
-    least = max(plan.support, LEAST_PATIENTS / max(experience.patients, 1))
-    supported = (
-        ((propensity >= least) & (experience.given >= LEAST_PATIENTS)) | stated | one_hot(usual, len(stated))
-    )
-    bars = np.where((bars == Bar.NONE) & ~supported, Bar.UNSUPPORTED, bars)
-
+    plan, value, usual, bars = objective.plan, valuation.value, start.usual, start.bars
     lead, error = valuation.lead_over(usual)
     cheaper = objective.costs < objective.costs[usual][:, None]
     z_dearer, z_cheaper = (NormalDist().inv_cdf(1 - (1 - plan.confidence) / share) for share in (1, 2))
     margin = _MARGIN * objective.outcome.reliable * valuation.stake[:, None]
     excess_doubt = np.where(cheaper, z_cheaper, z_dearer) * error - margin
     needed = np.where(cheaper & (excess_doubt < 0), 0, np.maximum(excess_doubt, _LIKELY * error))
-    shown = lead > needed + 1e-9 * plan.worth
-    shown &= (bars == Bar.NONE) & (not following)
+    shown = (lead > needed + 1e-9 * plan.worth) & (bars == Bar.NONE)
     action = np.where(shown.any(axis=1), best_of(value, shown), usual)
     return Choice(action, usual, best_of(value, bars == Bar.NONE), bars)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from treatwise.arrays import Array
+from treatwise.arrays import Array, thinned
 from treatwise.records.records import Column
 
 NO_ACTION = -1
@@ -22,6 +22,7 @@ _TREATMENTS = {
     "adherence": np.nan,
     "harmed": False,
 }
+_ARRAYS = (*_SCORES, *_TREATMENTS, "last", "ending")
 
 
 class Ending(IntEnum):
@@ -105,13 +106,19 @@ class Courses:
 
     def sample(self, visits: int) -> "Courses":
         """Evenly spaced patients, with at most about this many visits between them."""
-        return self.take(slice(None, None, max(-(-self.score.size // visits), 1)))
+        return self.take(thinned(self.score.size, visits))
 
     def take(self, patients: Array | slice) -> "Courses":
         """The courses of `patients`: a mask, a slice, or places, which may repeat."""
-        parts = {name: getattr(self, name)[patients] for name in (*_SCORES, *_TREATMENTS, "last", "ending")}
+        parts = {name: getattr(self, name)[patients] for name in _ARRAYS}
         features = {name: replace(each, values=each.values[patients]) for name, each in self.features.items()}
         return replace(self, features=features, **parts)
+
+    def distinct(self) -> tuple[Array, Annotated[Array, "patient"]]:
+        """One course of each kind, by its place, and the kind of every course."""
+        return distinct_rows(
+            *(getattr(self, name) for name in _ARRAYS), *(c.values for c in self.features.values())
+        )
 
     def seen_at(self, visit: int) -> "Courses":
         """Only what a clinician knows when choosing at `visit`: its score, and all that came before."""
@@ -166,6 +173,13 @@ def carried(values: Array, marked: Array, before_first: float = np.nan) -> Annot
     """Each visit's value at the latest marked visit."""
     source = last_marked(marked)
     return np.where(source >= 0, np.take_along_axis(values, source, axis=1), before_first)
+
+
+def distinct_rows(*tables: Annotated[Array, "row ..."]) -> tuple[Array, Annotated[Array, "row"]]:
+    """Of rows that are alike in every table: one of each kind, by its place, and the kind of every row."""
+    rows = np.hstack([np.ascontiguousarray(each.reshape(len(each), -1)).view(np.uint8) for each in tables])
+    _, first, kind = np.unique(rows.view(f"V{rows.shape[1]}").ravel(), return_index=True, return_inverse=True)
+    return first, kind
 
 
 def one_hot(places: Array, size: int) -> Array:

@@ -54,6 +54,12 @@ class Track:
     own: Annotated[Array, "action patient"]
     adherence: Annotated[Array, "action patient"]
 
+    def take(self, patients: Array) -> "Track":
+        beliefs = Beliefs(*(each[patients] for each in vars(self.beliefs).values()))
+        gains = Gains(*(each.take(patients, axis=-1) for each in vars(self.gains).values()))
+        rest = (each.take(patients, axis=-1) for each in (self.shapes, self.change, self.own, self.adherence))
+        return Track(beliefs, gains, self.terms[patients], self.personal[:, patients], *rest)
+
     def shapes_by_action(self) -> Annotated[Array, "action shape patient"]:
         """The last visit's shapes, were each action taken."""
         shapes = self.shapes[-1][None].repeat(len(self.own), axis=0)

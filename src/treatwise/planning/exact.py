@@ -5,22 +5,19 @@ its value is linear in the belief. A value function is therefore the maximum ove
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from treatwise.arrays import Array
+from treatwise.planning.device import compiled, in_batches
 from treatwise.planning.solver import solve
 
 BARRED = -1e100
 """The reward of what is not allowed. It is finite, so that a chance of zero cancels it."""
 
-_BATCH_VALUES = 60_000
 
-
-@dataclass(frozen=True)
-class ExactProblem:
+class ExactProblem(NamedTuple):
     """One problem per patient. A patient axis of length one is shared.
 
     `rewards[step]` come with each treatment. `endings[step]` is the value of ending care at that step and,
@@ -43,19 +40,11 @@ class ExactProblem:
         return self.endings[-1][..., None]
 
     def backup(self, step: int, later: Array) -> Array:
-        seen, blind = self._parts(step, later)
-        treatments, states = self.transitions.shape[1:3]
-        sequences = blind.shape[-1]
-        size = np.broadcast_shapes(seen.shape[:2], self.endings[step].shape[:2])
-        value = np.empty((*size, states, treatments * sequences + 1))
-        value[..., -1] = self.endings[step]
-        treated = value[..., :-1].reshape(*size, states, treatments, sequences).swapaxes(2, 3)
-        if self.missing:
-            np.matmul(self.missing * self.transitions[:, None], blind, out=treated)
-            treated += seen
-        else:
-            treated[...] = seen
-        return value
+        xp, (seen, blind) = later.__array_namespace__(), self._parts(step, later)
+        treated = self.missing * self.transitions[:, None] @ blind + seen if self.missing else seen
+        size = np.broadcast_shapes(treated.shape[:2], self.endings[step].shape[:2])
+        options = [treated[:, :, each] for each in range(treated.shape[2])] + [self.endings[step][..., None]]
+        return xp.concat([xp.broadcast_to(each, size + each.shape[2:]) for each in options], axis=-1)
 
     def present(
         self, later: Array, belief: Annotated[Array, "patient state"]
@@ -66,7 +55,8 @@ class ExactProblem:
         treated = (belief @ seen[:, 0])[:, :, 0, 0]
         if self.missing:
             treated += self.missing * (belief @ self.transitions @ blind[:, 0]).max(axis=-1)[:, :, 0]
-        return np.column_stack([treated, (belief[:, 0, 0] * self.endings[0][:, 0]).sum(axis=1)])
+        ended = (belief[:, 0, 0] * self.endings[0][:, 0]).sum(axis=1)
+        return later.__array_namespace__().column_stack([treated, ended])
 
     def _parts(self, step: int, later: Array) -> tuple[Array, Array]:
         """Each treatment's reward with the value that follows a score; and the vectors that follow none."""
@@ -79,12 +69,12 @@ class ExactProblem:
         seen = (1 - self.missing) * (self.transitions[:, None] @ known)
         return seen + self.rewards[step][:, None, :, :, None], blind
 
-    def take(self, patients: slice) -> "ExactProblem":
+    def take(self, patients: Array | slice) -> "ExactProblem":
         def part(values: Array) -> Array:
             return values if len(values) == 1 else values[patients]
 
         rewards, endings = [*map(part, self.rewards)], [*map(part, self.endings)]
-        return replace(self, transitions=part(self.transitions), rewards=rewards, endings=endings)
+        return self._replace(transitions=part(self.transitions), rewards=rewards, endings=endings)
 
 
 def largest_table(treatments: int, states: int, nodes: Sequence[int], blind: bool = True) -> int:
@@ -99,12 +89,13 @@ def largest_table(treatments: int, states: int, nodes: Sequence[int], blind: boo
 def option_values(
     problem: ExactProblem, belief: Annotated[Array, "patient state"]
 ) -> Annotated[Array, "patient option"]:
-    """The optimal value of each treatment and, last, of ending care, in batches that fit the cache."""
+    """The optimal value of each treatment and, last, of ending care."""
     treatments, states = problem.transitions.shape[1:3]
     nodes = [ending.shape[1] for ending in problem.endings]
-    size = max(_BATCH_VALUES // largest_table(treatments, states, nodes, problem.missing > 0), 1)
-    values = []
-    for start in range(0, len(belief), size):
-        batch = problem.take(slice(start, start + size))
-        values.append(batch.present(solve(batch), belief[start : start + size]))
-    return np.concatenate(values)
+    values = largest_table(treatments, states, nodes, problem.missing > 0)
+    return in_batches(_option_values, lambda some: (belief[some], problem.take(some)), len(belief), values)
+
+
+@compiled
+def _option_values(belief: Array, problem: ExactProblem) -> Array:
+    return problem.present(solve(problem), belief)

@@ -1,22 +1,51 @@
 """Planning over beliefs that are held as a mean on a grid, at a cost that is linear in the horizon.
 
-A problem is solved where its outlook's arrays are: in NumPy, or on a device through JAX.
+A problem is solved where its outlook's arrays are: in NumPy, or on a GPU.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
-from typing import Annotated, Any
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from treatwise.arrays import Array
+from treatwise.planning.device import compiled
 from treatwise.planning.dynamics import Dynamics
 from treatwise.planning.experience import Experience
 from treatwise.planning.objective import Objective
 from treatwise.practice.decoder import sigmoid
 
 LEVELS = 25
+
+
+def locate(levels: Array, severity: Array) -> tuple[Array, Array]:
+    """The level below each severity and the way from it to the next, continuing past the ends."""
+    place = (severity - levels[0]) / (levels[1] - levels[0])
+    below = place.clip(0, LEVELS - 2).astype(np.intp)
+    return below, place - below
+
+
+class Visit(NamedTuple):
+    """A decision at one visit, as far as it is the same for every patient.
+
+    `weight` is that of the next visit, and `counted` that of all later ones. `relapse` is what the study's
+    `after_stop` adds to their weighted improvement. There is no `forfeit` where nobody can drop out.
+    """
+
+    levels: Annotated[Array, "level"]
+    limits: tuple[float, float]
+    shapes: Annotated[Array, "shape level"]
+    blur: Annotated[Array, "level level"]
+    weight: Array
+    counted: Array
+    forfeit: Array | None
+    relapse: Annotated[Array, "level"]
+    well: Annotated[Array, "level"]
+    charges: Annotated[Array, "action 1 1"]
+    for_the_well: Annotated[Array, "action"]
+    stop: int | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +70,9 @@ class Grid:
     def blur(self) -> Annotated[Array, "visit level level"]:
         """Turns the value of a belief after a visit's score into its expectation before, by quadrature."""
         nodes, weights = np.polynomial.hermite_e.hermegauss(9)
-        below, above = self.locate(self.levels[:, None] + self.experience.spread[:, None, None] * nodes)
+        below, above = locate(
+            self.levels, self.levels[:, None] + self.experience.spread[:, None, None] * nodes
+        )
         blur = np.zeros((len(below), LEVELS, LEVELS))
         visit, level = np.arange(len(below))[:, None, None], np.arange(LEVELS)[:, None]
         for side, share in ((below, 1 - above), (below + 1, above)):
@@ -59,11 +90,33 @@ class Grid:
             [action.stop or action.maintenance for action in self.objective.plan.actions.values()]
         )
 
-    def locate(self, severity: Array) -> tuple[Array, Array]:
-        """The level below each severity and the way from it to the next, continuing past the ends."""
-        place = (severity - self.levels[0]) / (self.levels[1] - self.levels[0])
-        below = place.clip(0, LEVELS - 2).astype(np.intp)
-        return below, place - below
+    @property
+    def values(self) -> int:
+        """The size of one patient's table of options."""
+        return LEVELS * len(self.objective.costs)
+
+    @cached_property
+    def visits(self) -> list[Visit]:
+        objective, plan = self.objective, self.objective.plan
+        return [
+            Visit(
+                levels=self.levels,
+                limits=objective.outcome.range,
+                shapes=self.shapes[visit],
+                blur=self.blur[visit + 1],
+                weight=objective.weights[visit + 1],
+                counted=self.counted_after[visit],
+                forfeit=objective.forfeits[visit]
+                if self.dynamics.dropouts and visit < plan.visits - 2
+                else None,
+                relapse=self.relapse(self.levels, visit),
+                well=self.probably_well(self.levels, self.experience.sd[visit]),
+                charges=objective.discounts[visit] * objective.charges[:, None, None],
+                for_the_well=self.for_the_well,
+                stop=plan.stop,
+            )
+            for visit in range(plan.visits - 1)
+        ]
 
     def wellness(self, severity: Array) -> Array:
         """How many points better than the cut-off; on a scale of whole numbers, it lies between two."""
@@ -79,17 +132,16 @@ class Grid:
             self.wellness(severity) >= NormalDist().inv_cdf(self.objective.plan.probably_well) * sd
         )
 
-    def after_stop(self, severity: Array, visit: int) -> Array:
-        """Severity at the visits after this one, weighted and summed, if care ends here."""
-        objective = self.objective
+    def relapse(self, severity: Array, visit: int) -> Array:
+        """The improvement on `severity` at the later visits, weighted and summed, if care ends at this one."""
+        objective, now = self.objective, severity[..., None]
         if not objective.plan.after_stop:
-            return severity * self.counted_after[visit]
-        ahead = objective.after_stop(severity[..., None], np.arange(1, objective.plan.visits - visit))
-        return ahead @ objective.weights[visit + 1 :]
+            return np.zeros_like(severity)
+        ahead = objective.after_stop(now, np.arange(1, objective.plan.visits - visit))
+        return objective.improvement(ahead, now) @ objective.weights[visit + 1 :]
 
 
-@dataclass(frozen=True)
-class Outlook:
+class Outlook(NamedTuple):
     """Each patient's own problem. The patient's axis is last but one; an axis of length one is shared.
 
     `next_severity` and `leaving` follow the present decision. Later, severity changes by `drift` and the
@@ -107,16 +159,26 @@ class Outlook:
     carry: Annotated[Array, "action previous patient 1"]
     allowed: Annotated[Array, "step action previous patient level"]
 
-    def take(self, patients: Array) -> "Outlook":
-        parts = vars(self).values()
-        shared = len(self.worth) > 1
+    def take(self, patients: Array | slice) -> "Outlook":
+        several = len(self.worth) > 1
         return Outlook(
-            *(each if shared and each.shape[-2] == 1 else each[..., patients, :] for each in parts)
+            *(each if several and each.shape[-2] == 1 else each[..., patients, :] for each in self)
         )
 
 
-@dataclass(frozen=True)
-class Options:
+class Stakes(NamedTuple):
+    """The worth, for one visit, of a point, of the improvement so far, and of what a drop-out keeps."""
+
+    worth: Annotated[Array, "patient 1"]
+    improved: Annotated[Array, "patient level"]
+    kept: Annotated[Array, "patient level"]
+
+    def ended(self, visit: Visit) -> Annotated[Array, "patient level"]:
+        """The value of care being over."""
+        return visit.counted * self.improved + self.worth * visit.relapse
+
+
+class Options(NamedTuple):
     """Each action's net benefit, its slope in the change of severity, and what a drop-out would lose."""
 
     value: Annotated[Array, "action patient level"]
@@ -124,8 +186,7 @@ class Options:
     loss: Annotated[Array, "action patient level"]
 
 
-@dataclass(frozen=True)
-class Stage:
+class Stage(NamedTuple):
     """One later decision, as the plan would make it."""
 
     best: Annotated[Array, "previous patient level"]
@@ -146,76 +207,75 @@ class GridProblem:
     steps: int
     stages: dict[int, Stage] | None = None
 
-    @property
-    def _xp(self) -> Any:
-        return self.outlook.drift.__array_namespace__()
-
     def final(self) -> Array:
         """Beyond the horizon, severity is taken to stay as it is."""
-        improvement = self.grid.objective.improvement(self.grid.levels, self.outlook.intake)
-        return (self.outlook.worth * self.grid.counted_after[self.visit + self.steps] * improvement)[None]
+        return self._stakes.improved[None] * self.grid.counted_after[self.visit + self.steps]
 
     def backup(self, step: int, later: Array) -> Array:
-        xp, grid, outlook, visit = self._xp, self.grid, self.outlook, self.visit + step
-        change = outlook.drift @ grid.shapes[visit]
-        leaving = (
-            sigmoid(outlook.odds @ grid.shapes[visit]) if grid.dynamics.dropouts else np.zeros((1, 1, 1))
-        )
-        well = grid.probably_well(grid.levels, grid.experience.sd[visit])
-        options = self._options(visit, later, grid.levels, grid.levels + change, leaving, well)
-        values = options.value[:, None]
-        if outlook.carry.shape[1] > 1:
-            values = values + options.by_change[:, None] * outlook.carry
-        allowed = outlook.allowed[min(step, len(outlook.allowed) - 1)]
-        allowed = allowed & (well | ~grid.for_the_well[:, None, None, None])
-        values = values + xp.where(allowed, 0, -np.inf)
-        value = values.max(axis=0)
-        stranded = ~allowed.any(axis=0)
-        if self.stages is not None:
-            self.stages[step] = Stage(xp.where(stranded, -1, values.argmax(axis=0)), change, leaving)
-        return xp.where(stranded, self._ended(grid.levels, visit), value) if stranded.any() else value
+        outlook, visit = self.outlook, self.grid.visits[self.visit + step]
+        now = outlook._replace(allowed=outlook.allowed[min(step, len(outlook.allowed) - 1)])
+        value, stage = _backup(later, visit, now, self._stakes, self.stages is not None)
+        if self.stages is not None and stage:
+            self.stages[step] = stage
+        return value
 
     def present(self, later: Array) -> Options:
         """The options at the present visit, from the patient's own belief."""
-        outlook = self.outlook
-        return self._options(
-            self.visit, later, outlook.severity, outlook.next_severity, outlook.leaving, outlook.well
-        )
+        outlook, relapse = self.outlook, self.grid.relapse(self.outlook.severity, self.visit)
+        visit = self.grid.visits[self.visit]._replace(relapse=relapse, well=outlook.well)
+        table, stakes = _arrival(later, visit, self._stakes), self._stakes_at(outlook.severity)
+        return _options(table, visit, stakes, outlook.next_severity, outlook.leaving)
 
-    def _ended(self, severity: Array, visit: int) -> Array:
-        grid, outlook = self.grid, self.outlook
-        summed = grid.objective.improvement(
-            grid.after_stop(severity, visit), outlook.intake * grid.counted_after[visit]
-        )
-        return outlook.worth * summed
+    @cached_property
+    def _stakes(self) -> Stakes:
+        return self._stakes_at(self.grid.levels)
 
-    def _options(
-        self, visit: int, later: Array, severity: Array, reached: Array, leaving: Array, well: Array
-    ) -> Options:
-        grid, objective, outlook = self.grid, self.grid.objective, self.outlook
-        xp, stop = self._xp, objective.plan.stop
-        gain = (
-            outlook.worth * objective.weights[visit + 1] * objective.improvement(grid.levels, outlook.intake)
-        )
-        table = later @ grid.blur[visit + 1] + gain
-        below, above = grid.locate(reached.clip(*objective.outcome.range))
-        below += np.arange(0, table.size, LEVELS).reshape(*table.shape[:2], 1)
-        lower = table.take(below)
-        rise = table.ravel()[1:].take(below) - lower
-        value = lower + above * rise
-        by_change = rise / (grid.levels[1] - grid.levels[0])
-        loss = np.zeros((1, 1, 1))
-        if grid.dynamics.dropouts and visit < objective.plan.visits - 2:
-            lost = objective.after_dropout(objective.improvement(severity, outlook.intake))
-            lost = outlook.worth * grid.counted_after[visit] * lost - objective.forfeits[visit]
-            if stop is not None:
-                # Ending care must gain nothing by forestalling a drop-out that would come to the same.
-                lost = xp.where(well, self._ended(severity, visit), lost)
-            loss = xp.maximum(value - lost, 0)
-            value -= leaving * loss
-            by_change *= 1 - leaving
-        if stop is not None:
-            stops = (np.arange(len(value)) == stop)[:, None, None]
-            value, by_change = xp.where(stops, self._ended(severity, visit), value), by_change * ~stops
-        value -= objective.discounts[visit] * objective.charges[:, None, None]
-        return Options(value, by_change, loss)
+    def _stakes_at(self, severity: Array) -> Stakes:
+        objective, worth = self.grid.objective, self.outlook.worth
+        improved = worth * objective.improvement(severity, self.outlook.intake)
+        return Stakes(worth, improved, objective.after_dropout(improved))
+
+
+@compiled
+def _backup(
+    later: Array, visit: Visit, outlook: Outlook, stakes: Stakes, staged: bool
+) -> tuple[Array, Stage | None]:
+    """`outlook.allowed` is this step's alone. Where nothing is allowed, care is over."""
+    xp, change = later.__array_namespace__(), outlook.drift @ visit.shapes
+    leaving = xp.zeros((1, 1, 1)) if visit.forfeit is None else sigmoid(outlook.odds @ visit.shapes)
+    options = _options(_arrival(later, visit, stakes), visit, stakes, visit.levels + change, leaving)
+    allowed = outlook.allowed & (visit.well | ~visit.for_the_well[:, None, None, None])
+    values = options.value[:, None] + xp.where(allowed, 0, -np.inf)
+    if outlook.carry.shape[1] > 1:
+        values = values + options.by_change[:, None] * outlook.carry
+    stranded = ~allowed.any(axis=0)
+    stage = Stage(xp.where(stranded, -1, values.argmax(axis=0)), change, leaving) if staged else None
+    return xp.where(stranded, stakes.ended(visit), values.max(axis=0)), stage
+
+
+def _arrival(later: Array, visit: Visit, stakes: Stakes) -> Annotated[Array, "action patient level"]:
+    """The value of arriving at the next visit at each level, before its score is seen."""
+    return later @ visit.blur + visit.weight * stakes.improved
+
+
+def _options(arrival: Array, visit: Visit, stakes: Stakes, reached: Array, leaving: Array) -> Options:
+    xp = arrival.__array_namespace__()
+    below, above = locate(visit.levels, reached.clip(*visit.limits))
+    below += xp.arange(0, arrival.size, LEVELS).reshape(*arrival.shape[:2], 1)
+    lower = arrival.take(below)
+    rise = arrival.ravel()[1:].take(below) - lower
+    value, by_change = lower + above * rise, rise / (visit.levels[1] - visit.levels[0])
+    loss = xp.zeros((1, 1, 1))
+    if visit.forfeit is not None:
+        lost = visit.counted * stakes.kept - visit.forfeit
+        if visit.stop is not None:
+            # Ending care must gain nothing by forestalling a drop-out that would come to the same.
+            lost = xp.where(visit.well, stakes.ended(visit), lost)
+        loss = xp.maximum(value - lost, 0)
+        value -= leaving * loss
+        by_change *= 1 - leaving
+    if visit.stop is not None:
+        stops = (np.arange(len(value)) == visit.stop)[:, None, None]
+        value, by_change = xp.where(stops, stakes.ended(visit), value), by_change * ~stops
+    value -= visit.charges
+    return Options(value, by_change, loss)

@@ -10,10 +10,10 @@ from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
 from treatwise.findings import Finding
 from treatwise.planning.advice import Advice
-from treatwise.planning.advising import advise, find_waiting
-from treatwise.planning.choice import Bar, Choice, make_choice
+from treatwise.planning.advising import advise, find_waiting, warn
+from treatwise.planning.choice import Bar, Choice, make_choice, usual_choice
 from treatwise.planning.courses import Courses, batches, one_hot
-from treatwise.planning.device import DEVICE_BATCH, device_for
+from treatwise.planning.device import device_batch
 from treatwise.planning.dynamics import Beliefs, Dynamics
 from treatwise.planning.experience import Experience
 from treatwise.planning.forecasts import Bands, Forecasts, forecast_scores
@@ -78,14 +78,20 @@ class Planner:
 
     def decide(self, seen: Courses) -> Choice:
         """The default model's choice at the newest visit, beside usual care's."""
-        grid, propensity, parts = self.grid, self.usual.choose(seen), []
-        device = device_for(len(seen))
-        for batch in batches(seen, None if device is None else DEVICE_BATCH):
-            some = seen.take(batch)
-            track = grid.dynamics.track(some)
-            valuation, bars = situate(grid, some, track).value(device=device), barred(grid, some, track)
-            parts.append(make_choice(self.objective, self.experience, valuation, bars, propensity[batch]))
-        return Choice(*_joined(parts))
+        propensity, size = self.usual.choose(seen), device_batch(len(seen), self.grid.values)
+        return Choice(
+            *_joined([self._decide(seen.take(each), propensity[each]) for each in batches(seen, size)])
+        )
+
+    def _decide(self, seen: Courses, propensity: Array) -> Choice:
+        grid, track = self.grid, self.grid.dynamics.track(seen)
+        usual = usual_choice(self.objective, self.experience, barred(grid, seen, track), propensity)
+        action, best = usual.action.copy(), usual.best.copy()
+        if len(some := usual.undecided):
+            valuation = situate(grid, seen.take(some), track.take(some)).value()
+            planned = make_choice(self.objective, valuation, usual.take(some))
+            action[some], best[some] = planned.action, planned.best
+        return replace(usual, action=action, best=best)
 
     def permitted(self, seen: Courses) -> Annotated[Array, "patient action"]:
         """What the study's rules allow: `only_if`, the limit on risk, and ending care only for the well."""
@@ -134,6 +140,10 @@ class Planner:
             self.objective.plan, records if patients is None else records.take(patients), at
         )
         return advise(self.grid, self._paper_policy, self.usual, waiting, follow_usual)
+
+    def warnings(self, records: Records) -> list[list[Finding]]:
+        """The warnings that advice at each patient's open visit would carry, without the work of advising."""
+        return warn(self.grid, self._paper_policy, find_waiting(self.objective.plan, records, None))
 
     def open_inputs(self, records: Records, at: Array | float | None = None) -> Inputs:
         """What the model of usual care is told about each patient's open visit."""

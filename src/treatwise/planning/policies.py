@@ -8,6 +8,9 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.planning.courses import Courses, one_hot
+from treatwise.planning.device import gpu_for
+
+_VISITS_ALIKE = 3
 
 Rules = Callable[[Courses], Annotated[Array, "patient action"]]
 """Which actions may be taken at the newest visit."""
@@ -55,10 +58,23 @@ class Always:
         )
 
 
+def ask(policy: Policy, seen: Courses) -> Annotated[Array, "patient action"]:
+    """The policy's choices for a whole cohort, on a GPU if that is worth it.
+
+    Replications of one intake take a few visits to part, and until then one answer serves them all.
+    """
+    with gpu_for(len(seen)):
+        if seen.visit < _VISITS_ALIKE:
+            first, kind = seen.distinct()
+            if len(first) < 0.9 * len(seen):
+                return policy.choose(seen.take(first))[kind]
+        return policy.choose(seen)
+
+
 def replay(policy: Policy, courses: Courses) -> Annotated[Array, "patient visit action"]:
     """What the policy would have chosen at each visit of recorded courses; zeros once out of care."""
     chances = np.zeros((len(courses), courses.visits, len(courses.actions)))
     for visit in range(courses.visits - 1):
         if (present := courses.last >= visit).any():
-            chances[present, visit] = policy.choose(courses.seen_at(visit).take(present))
+            chances[present, visit] = ask(policy, courses.seen_at(visit).take(present))
     return chances

@@ -4,7 +4,8 @@ import json
 import threading
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from typing import TYPE_CHECKING, Annotated, Any
+from math import prod
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     import duckdb
 
 _SITUATION = ("score", "visit", "previous_action")
+_MOST_TABULATED = 10_000
 _SEALED: dict[str, Any] = {
     "enable_external_access": False,
     "autoinstall_known_extensions": False,
@@ -51,9 +53,16 @@ def _refusal(action: str, problem: str, remedy: str = "") -> TreatwiseError:
     return TreatwiseError(f"The `only_if` of '{action}' {problem}", remedy)
 
 
+class _Reading(NamedTuple):
+    """The columns that a condition reads, in lower case, and whether it calls a function, such as `now()`."""
+
+    names: frozenset[str]
+    calls: bool
+
+
 @lru_cache(maxsize=1024)
-def _names(action: str, condition: str) -> frozenset[str]:
-    """The columns that a condition reads, in lower case, once it is known to be one plain expression."""
+def _read(action: str, condition: str) -> _Reading:
+    """Refuses all but one plain expression."""
     import duckdb
 
     try:
@@ -64,7 +73,8 @@ def _names(action: str, condition: str) -> frozenset[str]:
     nodes = list(_nodes(json.loads(text)))
     if nodes[0]["error"] or any(node.get("class") in ("SUBQUERY", "WINDOW", "STAR") for node in nodes):
         raise _refusal(action, "must be one condition on this patient, with no query inside it.")
-    return frozenset(node["column_names"][-1].lower() for node in nodes if node.get("class") == "COLUMN_REF")
+    names = frozenset(node["column_names"][-1].lower() for node in nodes if node.get("class") == "COLUMN_REF")
+    return _Reading(names, any(node.get("class") == "FUNCTION" for node in nodes))
 
 
 def permitted(
@@ -86,7 +96,7 @@ def permitted(
     known |= dict(zip(_SITUATION, situation, strict=True))
     needed: dict[str, Column] = {}
     for action, condition in conditions.items():
-        for name in sorted(_names(action, condition)):
+        for name in sorted(_read(action, condition).names):
             if name not in known:
                 remedy = (
                     did_you_mean(name, known) or f"Use the patients' features, or {', '.join(_SITUATION)}."
@@ -94,8 +104,25 @@ def permitted(
                 raise _refusal(action, f"names '{name}', which is not a feature.", remedy)
             needed[name] = known[name]
     shape = np.broadcast_shapes((1,) * score.ndim, *(each.values.shape for each in needed.values()))
-    holds = dict(zip(conditions, _evaluate(conditions, needed, shape), strict=True))
+    kinds = tuple((name, each.categories) for name, each in needed.items() if each.categories is not None)
+    few = len(kinds) == len(needed) > 0 and prod(len(each) + 1 for _, each in kinds) <= _MOST_TABULATED
+    if few and not any(_read(*each).calls for each in conditions.items()):
+        cell = tuple(each.values for each in needed.values())
+        answers = [table[cell] for table in _tabulate(tuple(conditions.items()), kinds)]
+    else:
+        answers = _evaluate(conditions, needed, shape)
+    holds = dict(zip(conditions, answers, strict=True))
     return np.stack([holds.get(name, np.ones(shape, dtype=bool)) for name in plan.actions], axis=-1)
+
+
+@lru_cache(maxsize=64)
+def _tabulate(
+    conditions: tuple[tuple[str, str], ...], kinds: tuple[tuple[str, tuple[str, ...]], ...]
+) -> list[Array]:
+    """The answers for every combination of categories, each axis ending in NULL. A query takes a millisecond."""
+    axes = np.ix_(*([*range(len(categories)), -1] for _, categories in kinds))
+    columns = {name: Column(axis, categories) for (name, categories), axis in zip(kinds, axes, strict=True)}
+    return _evaluate(dict(conditions), columns, np.broadcast_shapes(*(axis.shape for axis in axes)))
 
 
 def _evaluate(conditions: dict[str, str], columns: dict[str, Column], shape: tuple[int, ...]) -> list[Array]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
-from treatwise.findings import Finding
+from treatwise.findings import SMALLEST_GROUP, Finding
 from treatwise.planning import rows
 from treatwise.planning.courses import NO_ACTION, Courses, Ending, blank_courses, carried, last_marked
 from treatwise.records.records import Events, Records, SetAside
@@ -111,8 +111,9 @@ def lay_out(plan: Plan, records: Records) -> Layout:
         ("plan", "treatment followed by another at the same visit"): superseded & ~late,
     }
     set_aside = tuple(SetAside(*why, int(mask.sum())) for why, mask in counts.items() if mask.any())
-    findings = _account(courses, plan, beyond=float((score_visit >= plan.visits).sum() / max(len(scores), 1)))
-    return Layout(courses, schedule, scores.take(used), score_visit[used], set_aside, findings)
+    beyond, scores = float((score_visit >= plan.visits).sum() / max(len(scores), 1)), scores.take(used)
+    findings = _account(courses, _summary(courses, schedule, scores), beyond)
+    return Layout(courses, schedule, scores, score_visit[used], set_aside, findings)
 
 
 def _enter_treatments(courses: Courses, schedule: Schedule, marks: rows.Marks, needs: Array | None) -> Array:
@@ -228,23 +229,31 @@ def _sum_by_visit(courses: Courses, cell: tuple[Array, Array], values: Array) ->
     return np.bincount(flat, values, size).reshape(shape), np.bincount(flat, minlength=size).reshape(shape)
 
 
-def _account(courses: Courses, plan: Plan, beyond: float) -> tuple[Finding, ...]:
+def _summary(courses: Courses, schedule: Schedule, scores: Events) -> str:
+    since = (scores.time - schedule.intake[scores.patient]) / schedule.every
+    moved = (np.abs(since - since.round()) > 1e-6).sum() / max(len(scores), 1)
+    visits = np.bincount(courses.count[courses.in_care].clip(max=2), minlength=3) / max(
+        courses.in_care.sum(), 1
+    )
+    summary = (
+        f"Of scores, {moved:.0%} fell between the {schedule.visits} visits and were moved to the nearest. Of visits "
+        f"in care, {visits[0]:.0%} have no score and {visits[2]:.0%} have several, which are averaged."
+    )
+    counts = np.bincount(courses.ending[courses.last >= 0], minlength=len(Ending))
+    if ((counts > 0) & (counts < SMALLEST_GROUP)).any():  # a share would give a small count away
+        return summary
+    completed, dropped, ended, running = counts / max(counts.sum(), 1)
+    return (
+        f"{summary} Of patients, {completed:.0%} completed, {dropped:.0%} dropped out, {ended:.0%} had care "
+        f"ended and {running:.0%} are in care."
+    )
+
+
+def _account(courses: Courses, summary: str, beyond: float) -> tuple[Finding, ...]:
     started = courses.last >= 0
     if not started.any():
         return (Finding("no_courses", "No patient has a score or a treatment."),)
-    visits = courses.count[courses.in_care]
-    ending = np.bincount(courses.ending[started], minlength=len(Ending)) / started.sum()
-    findings = [
-        Finding(
-            "schedule",
-            f"Rows were moved to the nearest of {plan.visits} visits. Of visits in care, "
-            f"{(visits == 0).mean():.0%} have no score and {(visits > 1).mean():.0%} have several, which are "
-            f"averaged. Of patients, {ending[Ending.COMPLETED]:.0%} completed, {ending[Ending.DROPPED]:.0%} "
-            f"dropped out, {ending[Ending.ENDED]:.0%} had care ended and "
-            f"{ending[Ending.OPEN]:.0%} are in care.",
-            "note",
-        )
-    ]
+    findings = [Finding("schedule", summary, "note")]
     if beyond > 0.25:
         message = f"{beyond:.0%} of scores come after the last scheduled visit. Check `visits` and `every`."
         findings.append(Finding("short_schedule", message))

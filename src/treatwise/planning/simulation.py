@@ -9,7 +9,7 @@ import numpy as np
 from treatwise.arrays import Array
 from treatwise.planning.courses import NO_ACTION, Courses, Ending, blank_courses
 from treatwise.planning.objective import Objective, Totals
-from treatwise.planning.policies import Policy
+from treatwise.planning.policies import Policy, ask
 from treatwise.records.records import Column
 
 DOSES = 10
@@ -131,7 +131,7 @@ def _decide(policy: Policy, courses: Courses, seen: Courses, luck: Array, object
     present = courses.last >= visit
     action = np.full(len(courses), NO_ACTION)
     if present.any():
-        running = policy.choose(seen.take(present)).cumsum(axis=1)
+        running = ask(policy, seen.take(present)).cumsum(axis=1)
         drawn = (running <= luck[present, None] * running[:, -1:]).sum(axis=1)
         action[present] = np.where(running[:, -1] > 0, drawn, NO_ACTION)
     given = action >= 0

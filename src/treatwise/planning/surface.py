@@ -187,17 +187,29 @@ class Surface:
         return np.asarray(terms[:, : self._table.shape[1]] @ self._table)
 
     def doubt(self, terms: Array, shapes: Array) -> Annotated[Array, "patient action action"]:
-        """Predictions' covariance, from `terms` [patient, term] and `shapes` [action, shape, patient]."""
-        columns, terms = self.columns, np.ascontiguousarray(terms.T)
-        rows = []
+        """Predictions' covariance, from `terms` [patient, term] and `shapes` [action, shape, patient].
+
+        Most of a row of the design is the same under every action, so that part is multiplied out once.
+        """
+        columns, terms, alike = self.columns, np.ascontiguousarray(terms.T), shapes.min(axis=0)
+        shared, apart = columns.action == SHARED, shapes - alike
+        common = terms[columns.term[shared]] * alike[columns.shape[shared]]
+        spread = self.covariance[:, shared] @ common
+        base, parts = _dot(spread[shared], common), []
         for action in range(self.actions):
-            own = np.flatnonzero((columns.action == action) | (columns.action == SHARED))
-            rows.append((own, terms[columns.term[own]] * shapes[action][columns.shape[own]]))
+            own = np.flatnonzero(columns.action == action)
+            extra = np.flatnonzero(shared & apart[action].any(axis=1)[columns.shape])
+            used = np.append(own, extra)
+            shape = np.vstack([shapes[action, columns.shape[own]], apart[action, columns.shape[extra]]])
+            row = terms[columns.term[used]] * shape
+            parts.append((used, row, _dot(spread[used], row)))
         doubt = np.empty((terms.shape[1], self.actions, self.actions))
-        for first, (own, row) in enumerate(rows):
-            spread = self.covariance[:, own] @ row
-            for second, (other, other_row) in enumerate(rows[: first + 1]):
-                doubt[:, first, second] = doubt[:, second, first] = np.einsum(
-                    "cp,cp->p", spread[other], other_row
-                )
+        for first, (used, row, cross) in enumerate(parts):
+            for second, (other, other_row, other_cross) in enumerate(parts[: first + 1]):
+                between = _dot(self.covariance[np.ix_(other, used)] @ row, other_row)
+                doubt[:, first, second] = doubt[:, second, first] = base + cross + other_cross + between
         return doubt
+
+
+def _dot(first: Annotated[Array, "column patient"], second: Array) -> Annotated[Array, "patient"]:
+    return np.asarray(np.einsum("cp,cp->p", first, second))

@@ -8,7 +8,7 @@ import numpy as np
 from treatwise.arrays import Array
 from treatwise.planning.choice import LEAST_PATIENTS, Bar, Valuation, barred_by_rules
 from treatwise.planning.courses import Courses
-from treatwise.planning.device import Device, solve_on
+from treatwise.planning.device import in_batches
 from treatwise.planning.dynamics import Track
 from treatwise.planning.grid import Grid, GridProblem, Outlook, Stage
 from treatwise.planning.rules import permitted
@@ -30,20 +30,19 @@ class Situation:
     change_doubt: Annotated[Array, "patient action action"]
     odds_doubt: Annotated[Array, "patient action action"]
 
-    def at_worths(self, worth: Annotated[Array, "patient rung"]) -> "Situation":
-        """Each patient once for each of several worths of a point."""
-        patients = np.arange(len(worth)).repeat(worth.shape[1])
-        outlook = replace(self.outlook.take(patients), worth=worth.reshape(-1, 1))
+    def at_worths(self, patients: Annotated[Array, "case"], worth: Annotated[Array, "case"]) -> "Situation":
+        """These patients, who may repeat, each at another worth of a point."""
+        outlook = self.outlook.take(patients)._replace(worth=worth[:, None])
         return Situation(
             self.grid, self.visit, outlook, self.change_doubt[patients], self.odds_doubt[patients]
         )
 
-    def value(self, stages: dict[int, Stage] | None = None, device: Device | None = None) -> Valuation:
+    def value(self, stages: dict[int, Stage] | None = None) -> Valuation:
         """The doubt is that about the present action's effects, carried through the plan to first order."""
         objective = self.grid.objective
         steps = steps_ahead(objective.plan, self.visit, objective.plan.look_ahead)
         problem = GridProblem(self.grid, self.outlook, self.visit, steps, stages)
-        later = solve(problem) if device is None else solve_on(device, problem)
+        later = _solve_in_batches(problem) if stages is None else solve(problem)
         options, leaving = problem.present(later), self.outlook.leaving
         by_change = options.by_change[:, :, 0].T * np.isnan(objective.stated)
         by_odds = (options.loss * leaving * (1 - leaving))[:, :, 0].T
@@ -54,6 +53,15 @@ class Situation:
         now = objective.discounts[self.visit]
         stake = self.outlook.worth[:, 0] * self.grid.counted_after[self.visit]
         return Valuation(options.value[:, :, 0].T / now, np.asarray(doubt) / now**2, stake / now)
+
+
+def _solve_in_batches(problem: GridProblem) -> Array:
+    return in_batches(
+        lambda outlook: solve(replace(problem, outlook=outlook)),
+        lambda patients: (problem.outlook.take(patients),),
+        len(problem.outlook.worth),
+        problem.grid.values,
+    )
 
 
 def is_well(grid: Grid, seen: Courses, track: Track) -> Annotated[Array, "patient"]:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import numpy as np
 
-from treatwise.arrays import Array
+from treatwise.arrays import Array, thinned
 from treatwise.planning.courses import Courses
 from treatwise.planning.dynamics import Dynamics, Track
 from treatwise.planning.filtering import SEVERITY, Gains, Noise, find_gains, own_drift, step
@@ -75,7 +75,7 @@ class _Likelihood:
     """Of Noise's fields as values like `_LOWEST`, with the dynamics made linear about the present beliefs."""
 
     def __init__(self, dynamics: Dynamics, outcome: Outcome, courses: Courses) -> None:
-        track, some = dynamics.track(courses), slice(None, None, -(-courses.score.size // _MOST_VISITS))
+        track, some = dynamics.track(courses), thinned(courses.score.size, _MOST_VISITS)
         self.dynamics, self.courses = dynamics, courses.take(some)
         self.around, self.change = track.beliefs.mean[some].T.copy(), track.change[:, some].copy()
         self.units = np.array([1, *[dynamics.shapes.scale**2] * 6])

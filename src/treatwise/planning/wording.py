@@ -42,11 +42,11 @@ _PAPER = Finding(
     "Planned as in the paper: scores are taken as true, and the default's safeguards are off.",
     "note",
 )
-_NOTHING = Finding("no_action_allowed", "No action is allowed for this patient.")
 _FOLLOWING = Finding(
     "usual_care", "The plan did worse than usual care on held-out patients, so this is usual care.", "note"
 )
 
+NOTHING = Finding("no_action_allowed", "No action is allowed for this patient.")
 COMPLETE = Finding("course_complete", "The last visit with a decision is past.", "note")
 ENDED = Finding("care_ended", "Care has been ended. To plan again, record a new course.", "note")
 
@@ -165,7 +165,7 @@ class Wording:
 
     def _notes(self, basis: Basis, options: tuple[Option, ...]) -> Iterator[Finding]:
         if basis == "none":
-            yield _NOTHING
+            yield NOTHING
         elif basis == "paper":
             yield _PAPER
         elif self.following:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Annotated
 
 import numpy as np
@@ -67,21 +67,23 @@ class FittedWorld:
 
 def scatter(mean: Array, variance: float, limits: tuple[float, float], rng: np.random.Generator) -> Array:
     """Normal draws that are cut off at the ends of the scale, from centres moved so as to keep their mean."""
-    sd = np.sqrt(variance)
+    sd = float(np.sqrt(variance))
+    return np.clip(np.interp(mean, *_cut_means(sd, limits)) + sd * rng.standard_normal(len(mean)), *limits)
+
+
+@lru_cache(maxsize=64)
+def _cut_means(sd: float, limits: tuple[float, float]) -> tuple[Array, Array]:
+    """The means of normals once they are cut off, and their centres."""
     centres = np.linspace(limits[0] - 4 * sd, limits[1] + 4 * sd, 400)
     errors = np.linspace(-4, 4, 81)
     density = np.exp(-(errors**2) / 2)
-    means = np.clip(centres[:, None] + sd * errors, *limits) @ density / density.sum()
-    return np.clip(np.interp(mean, means, centres) + sd * rng.standard_normal(len(mean)), *limits)
+    return np.clip(centres[:, None] + sd * errors, *limits) @ density / density.sum(), centres
 
 
 def fitted_world(grid: Grid, courses: Courses, seed: int) -> FittedWorld:
     """Draw what is hidden about each patient, given their features and intake score."""
-    dynamics, rng, shape = (
-        grid.dynamics,
-        np.random.default_rng([seed, 3]),
-        (len(courses.actions), len(courses)),
-    )
+    dynamics, rng = grid.dynamics, np.random.default_rng([seed, 3])
+    shape = (len(courses.actions), len(courses))
     noise, intake = dynamics.noise, courses.seen_at(0)
     track = dynamics.track(intake)
     severity = scatter(

@@ -55,7 +55,7 @@ def test_first_order_transitions_remember_the_last_step_and_zeroth_do_not():
 def test_a_missed_score_moves_the_belief_by_the_transitions():
     model = paper()
     courses = COURSES.take(np.flatnonzero((COURSES.count[:, 1:3] == 0).all(axis=1) & (COURSES.last > 3))[:1])
-    _, beliefs = model.beliefs(courses, model.transitions(courses))
+    beliefs = model.beliefs(courses, model.transitions(courses))
     np.testing.assert_allclose(
         beliefs[0, 2], model.counted[courses.action[0, 0], 2] @ model.counted[courses.action[0, 1]]
     )

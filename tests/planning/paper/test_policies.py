@@ -111,3 +111,19 @@ def test_the_preset_advises_what_its_policy_chooses(settings):
         if allowed := [each for each in advice.options if each.allowed]:
             assert advice.action == min(allowed, key=lambda each: each.equation_1).action
             assert sum(each.chance_best for each in allowed) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("kind", ["cpuc", "net-benefit"])
+def test_a_treatment_that_a_patient_may_never_have_is_as_good_as_useless(kind):
+    plan = changed(CLINIC.plan, paper={"objective": kind})
+    seen, aim = COURSES.seen_at(0).take(slice(40)), CLINIC.objective.with_plan
+    ruled, dear, free = (
+        PaperPolicy(MODEL, aim(with_action(plan, "medication", **settings)))
+        for settings in ({"only_if": "sex = 'male'"}, {"cost": 1e9}, {})
+    )
+    ruled, dear, free = (
+        each.values(seen, view_of(MODEL, each.objective, seen)) for each in (ruled, dear, free)
+    )
+    male = seen.features["sex"].values == 1
+    np.testing.assert_allclose(ruled[male], free[male])
+    np.testing.assert_allclose(ruled[~male][:, [0, 2]], dear[~male][:, [0, 2]])

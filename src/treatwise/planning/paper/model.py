@@ -8,7 +8,7 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
-from treatwise.planning.courses import Courses, earlier, one_hot
+from treatwise.planning.courses import Courses, earlier
 from treatwise.planning.experience import missing_rate
 from treatwise.planning.objective import Objective
 from treatwise.planning.paper.personal import Classifier, Personal, fit_personal
@@ -58,19 +58,14 @@ class PaperModel:
     def _fitted(self, courses: Courses) -> Array:
         return self.personal.transitions(courses, self.states.count) if self.personal else self.counted[None]
 
-    def beliefs(
-        self, courses: Courses, transitions: Array
-    ) -> tuple[Array, Annotated[Array, "patient visit state"]]:
-        """The belief on arriving at each visit, and after its score, if there is one."""
-        revealed = one_hot(self.state_of(courses), len(self.deltas)) * 1.0
-        before, after = revealed.copy(), revealed.copy()
-        owner = np.arange(len(courses)) % len(transitions)
+    def beliefs(self, courses: Courses, transitions: Array) -> Annotated[Array, "patient visit state"]:
+        """The state that each visit's score reveals or, without one, the belief that the transitions give."""
+        beliefs = np.eye(len(self.deltas)).take(self.state_of(courses), axis=0)
         for visit in range(1, courses.visits):
-            action, held = courses.action[:, visit - 1], after[:, visit - 1]
-            moved = np.einsum("ps,pst->pt", held, transitions[owner, action])
-            before[:, visit] = np.where(action[:, None] >= 0, moved, held)
-            after[:, visit] = np.where(courses.count[:, [visit]] > 0, revealed[:, visit], before[:, visit])
-        return before, after
+            blind = np.flatnonzero(courses.count[:, visit] == 0)
+            held, action = beliefs[blind, visit - 1], courses.action[blind, visit - 1]
+            beliefs[blind, visit] = _moved(held, action, transitions, blind)
+        return beliefs
 
     def baseline(self, courses: Courses) -> Annotated[Array, "patient visit"]:
         """The first score, from the visit at which it is known."""
@@ -78,7 +73,12 @@ class PaperModel:
 
     def expected(self, courses: Courses) -> Annotated[Array, "patient visit"]:
         """Each visit's score, as forecast at the visit before."""
-        before, _ = self.beliefs(courses, self.transitions(courses))
+        transitions, patients = self.transitions(courses), np.arange(len(courses))
+        before = self.beliefs(courses, transitions)
+        for visit in range(courses.visits - 1, 0, -1):
+            before[:, visit] = _moved(
+                before[:, visit - 1], courses.action[:, visit - 1], transitions, patients
+            )
         return np.asarray(
             earlier(self.baseline(courses), self.intake) + self.states.sign * before @ self.deltas
         )
@@ -128,6 +128,14 @@ class PaperWorld:
 
     def measure(self, severity: Array, rng: np.random.Generator) -> Array:
         return severity
+
+
+def _moved(
+    held: Annotated[Array, "patient state"], action: Array, transitions: Array, patients: Array
+) -> Array:
+    """These patients' beliefs a visit later. An unknown action leaves a belief as it is."""
+    moved = np.einsum("ps,pst->pt", held, transitions[patients % len(transitions), action])
+    return np.where(action[:, None] >= 0, moved, held)
 
 
 def _state_of(states: States, paired: bool, courses: Courses) -> Annotated[Array, "patient visit"]:
@@ -183,15 +191,11 @@ def fit_paper(
     order = settings.transitions if chosen is None else "global"
     deltas, action, actions = states.deltas(courses), courses.action[before], len(courses.actions)
     level, step, known = states.of(deltas), deltas[after] - deltas[before], np.isfinite(deltas)
-    means = (_table((level[known],), (states.count,), deltas[known]) + 1e-6 * states.nominal) / (
-        _table((level[known],), (states.count,)) + 1e-6
-    )
+    total, count = (np.bincount(level[known], each, states.count) for each in (deltas[known], None))
+    means = (total + 1e-6 * states.nominal) / (count + 1e-6)
     cell, shape = (action, level[before]), (actions, states.count)
-    effect, counted, paired = (
-        _means(cell, shape, step),
-        _count_transitions(order, states, courses),
-        order == "first",
-    )
+    effect, paired = _means(cell, shape, step), order == "first"
+    counted = _count_transitions(order, states, courses)
     return PaperModel(
         states=states,
         paired=paired,

@@ -30,6 +30,10 @@ class Standing:
     room: Annotated[Array, "patient"]
     allowed: Annotated[Array, "patient step action"]
 
+    def take(self, patients: Array) -> "Standing":
+        parts = (self.spent, self.services, self.room, self.allowed)
+        return Standing(self.visit, *(each[patients] for each in parts))
+
 
 def paper_steps(objective: Objective, states: int, visit: int) -> int:
     """How many decisions to plan: five as in the paper, or fewer with many actions, unless the study says."""
@@ -70,16 +74,17 @@ def paper_problem(
     deltas: Annotated[Array, "state"],
     missing: float,
     standing: Standing,
+    treatments: Annotated[Array, "treatment"],
 ) -> ExactProblem:
-    """`transitions` are [patient, action, state, state]."""
-    treatments, stop, steps = objective.treatments, objective.plan.stop, standing.allowed.shape[1]
+    """A choice among these `treatments`. `transitions` are [patient, action, state, state]."""
+    stop, steps = objective.plan.stop, standing.allowed.shape[1]
     transitions, bars = transitions[:, treatments], np.where(standing.allowed, 0, BARRED)
     rewards = [bars[:, step, treatments, None] + np.zeros(len(deltas)) for step in range(steps)]
     if objective.plan.paper.objective == "net-benefit":
-        gains, endings = _net_benefit(objective, transitions, deltas, standing.visit, steps)
+        gains, endings = _net_benefit(objective, treatments, transitions, deltas, standing.visit, steps)
         rewards, nodes = [each + gain for each, gain in zip(rewards, gains, strict=True)], None
     else:
-        endings = [-_equation_1(objective, deltas, standing, step) for step in range(steps + 1)]
+        endings = [-_equation_1(objective, treatments, deltas, standing, step) for step in range(steps + 1)]
         nodes = [_spending(len(treatments), step)[1] for step in range(steps)]
     for step in range(steps):
         # Care ends by itself where no treatment is allowed.
@@ -90,24 +95,24 @@ def paper_problem(
 
 
 def _equation_1(
-    objective: Objective, deltas: Array, standing: Standing, step: int
+    objective: Objective, treatments: Array, deltas: Array, standing: Standing, step: int
 ) -> Annotated[Array, "patient node state"]:
     """(1 - OSF) × CPUC + OSF × (Δmax - Δ) / Δmax, were care to end so many steps on."""
-    settings, charges = objective.plan.paper, objective.charges[objective.treatments]
+    settings, charges = objective.plan.paper, objective.charges[treatments]
     spent = standing.spent[:, None, None] + charges[_spending(len(charges), step)[0]].sum(axis=1)[:, None]
     ratio = cpuc(spent, standing.services[:, None, None] + step, deltas)
     if settings.objective == "scaled-cpuc":
-        most = objective.plan.visits - 1
-        ratio = ratio / max(float(cpuc(most * charges.max(), most, deltas.min())), 1e-9)
+        most, dearest = objective.plan.visits - 1, objective.charges[objective.treatments].max()
+        ratio = ratio / max(float(cpuc(most * dearest, most, deltas.min())), 1e-9)
     room = standing.room[:, None, None]
     return np.asarray((1 - settings.osf) * ratio + settings.osf * (room - deltas) / room)
 
 
 def _net_benefit(
-    objective: Objective, transitions: Array, deltas: Array, visit: int, steps: int
+    objective: Objective, treatments: Array, transitions: Array, deltas: Array, visit: int, steps: int
 ) -> tuple[list[Array], list[Array]]:
     plan, worths = objective.plan, objective.plan.worth * objective.weights
-    charges, reached = objective.charges[objective.treatments, None], transitions @ deltas
+    charges, reached = objective.charges[treatments, None], transitions @ deltas
     visits = range(visit, visit + steps)
     gains = [worths[each + 1] * reached - objective.discounts[each] * charges for each in visits]
     fee = 0 if plan.stop is None else objective.charges[plan.stop]

@@ -7,9 +7,9 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
-from treatwise.planning.courses import Courses, one_hot
+from treatwise.planning.courses import Courses, distinct_rows, one_hot
 from treatwise.planning.features import Terms, learn_terms
-from treatwise.planning.paper.states import States, distinct_rows, steps_taken
+from treatwise.planning.paper.states import States, steps_taken
 
 _MOST_VISITS = 40_000
 
@@ -85,18 +85,10 @@ def fit_personal(classifier: Classifier | str, states: States, courses: Courses,
     from treatwise.planning.paper.committee import Committee
 
     courses = courses.sample(_MOST_VISITS)
-    terms, state, (before, after) = (
-        learn_terms(courses),
-        states.of(states.deltas(courses)),
-        steps_taken(courses),
-    )
-    inputs = _inputs(
-        terms.of(courses)[before[0]],
-        courses.action[before],
-        len(courses.actions),
-        state[before],
-        states.count,
-    )
+    terms, state = learn_terms(courses), states.of(states.deltas(courses))
+    before, after = steps_taken(courses)
+    action, actions = courses.action[before], len(courses.actions)
+    inputs = _inputs(terms.of(courses)[before[0]], action, actions, state[before], states.count)
     classes = np.unique(state[after])
     if len(classes) < 2:
         raise TreatwiseError("Every patient is always in the same state.", "Plan without a `classifier`.")

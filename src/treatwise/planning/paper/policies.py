@@ -8,12 +8,11 @@ import numpy as np
 from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
 from treatwise.planning.choice import Bar, barred_by_rules
-from treatwise.planning.courses import Courses, one_hot
-from treatwise.planning.exact import option_values
+from treatwise.planning.courses import Courses, distinct_rows, one_hot
+from treatwise.planning.exact import BARRED, option_values
 from treatwise.planning.objective import Objective
 from treatwise.planning.paper.model import PaperModel
 from treatwise.planning.paper.objectives import Standing, paper_problem, paper_steps
-from treatwise.planning.paper.states import distinct_rows
 from treatwise.planning.policies import best_of
 from treatwise.planning.rules import permitted
 
@@ -31,7 +30,7 @@ class View:
 
 def view_of(model: PaperModel, objective: Objective, seen: Courses) -> View:
     transitions = model.transitions(seen)
-    belief, baseline = model.beliefs(seen, transitions)[1][:, -1], model.baseline(seen)[:, -1]
+    belief, baseline = model.beliefs(seen, transitions)[:, -1], model.baseline(seen)[:, -1]
     expected = np.clip(baseline + model.states.sign * belief @ model.deltas, *objective.outcome.range)
     score = np.where(seen.count[:, -1] > 0, seen.latest[:, -1], expected)
     bars = barred_by_rules(objective, seen, score).copy()
@@ -54,16 +53,26 @@ class PaperPolicy:
     def values(self, seen: Courses, view: View) -> Annotated[Array, "patient action"]:
         """Each action's optimal value: net benefit, or the negative of equation 1."""
         model, objective, standing = self.model, self.objective, self._standing(seen, view)
-        parts = [view.belief, standing.spent, standing.services, standing.room, standing.allowed]
-        parts += [view.transitions] if len(view.transitions) > 1 else []
-        first, kind = distinct_rows(np.hstack([each.reshape(len(seen), -1) for each in parts]))
-        alike = Standing(standing.visit, *(each[first] for each in parts[1:5]))
-        transitions = view.transitions[first] if len(view.transitions) > 1 else view.transitions
-        options = option_values(
-            paper_problem(objective, transitions, model.deltas, model.missing, alike), view.belief[first]
+        personal = [view.transitions] if len(view.transitions) > 1 else []
+        first, kind = distinct_rows(
+            view.belief, standing.spent, standing.services, standing.room, standing.allowed, *personal
         )
-        values = options[:, [-1]].repeat(len(seen.actions), axis=1)
-        values[:, objective.treatments] = options[:, :-1]
+        values = np.full((len(first), len(seen.actions)), BARRED)
+        # A plan grows as treatments^look-ahead, so each is made among those that the patient may ever have.
+        usable = np.asarray(standing.allowed[first].any(axis=1))[:, objective.treatments]
+        usable[:, 0] |= ~usable.any(axis=1)
+        examples, group = distinct_rows(usable)
+        for place, example in enumerate(examples):
+            rows, treatments = np.flatnonzero(group == place), objective.treatments[usable[example]]
+            some = first[rows]
+            transitions = view.transitions[some] if personal else view.transitions
+            problem = paper_problem(
+                objective, transitions, model.deltas, model.missing, standing.take(some), treatments
+            )
+            options = option_values(problem, view.belief[some])
+            values[rows[:, None], treatments] = options[:, :-1]
+            if objective.plan.stop is not None:
+                values[rows, objective.plan.stop] = options[:, -1]
         return np.asarray(values[kind])
 
     def _standing(self, seen: Courses, view: View) -> Standing:

@@ -64,15 +64,10 @@ def discrimination(model: PaperModel, courses: Courses) -> Discrimination:
     """How well the transitions foretell the steps of `courses`, which should be of other patients."""
     from sklearn.metrics import roc_auc_score
 
-    state, transitions, (before, after) = (
-        model.state_of(courses),
-        model.transitions(courses),
-        steps_taken(courses),
-    )
-    chances, reached = (
-        transitions[before[0] % len(transitions), courses.action[before], state[before]],
-        state[after],
-    )
+    state, transitions = model.state_of(courses), model.transitions(courses)
+    before, after = steps_taken(courses)
+    chances = transitions[before[0] % len(transitions), courses.action[before], state[before]]
+    reached = state[after]
     seen = np.unique(reached)
     areas = [roc_auc_score(reached == each, chances[:, each]) for each in seen if len(seen) > 1]
     right = (chances.argmax(axis=1) == reached).sum()

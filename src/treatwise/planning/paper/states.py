@@ -58,10 +58,3 @@ def steps_taken(courses: Courses) -> tuple[tuple[Array, Array], tuple[Array, Arr
     scored = courses.scored
     patient, visit = np.nonzero(scored[:, :-1] & scored[:, 1:] & (courses.action[:, :-1] >= 0))
     return (patient, visit), (patient, visit + 1)
-
-
-def distinct_rows(rows: Annotated[Array, "row column"]) -> tuple[Array, Annotated[Array, "row"]]:
-    """One row of each kind, by its place, and the kind of every row."""
-    whole = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}").ravel()
-    _, first, kind = np.unique(whole, return_index=True, return_inverse=True)
-    return first, kind
