@@ -81,3 +81,11 @@ def test_what_the_data_leave_open_is_said(clinic):
     (clinic / "prescriptions.csv").unlink()
     with pytest.raises(TreatwiseError, match="no table of timed treatments"):
         draft_study(str(clinic), clinic)
+
+
+def test_a_treatment_that_the_time_of_its_row_does_not_date_is_no_therapy(clinic):
+    rows = "".join(f"{n},{'2021-01-05' * (n % 4 == 0)},{'ny'[n % 3 == 0]}\n" for n in range(120))
+    (clinic / "review.csv").write_text("MRN,relapse date,ever treated\n" + rows)
+    text, result = drafted(clinic, clinic)
+    assert (result.decisions, result.labels) == (60, 3)
+    assert """# "ever treated",  # is a treatment that the row's time does not date""" in text

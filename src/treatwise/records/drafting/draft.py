@@ -3,7 +3,6 @@
 import os
 import re
 import tomllib
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, count
@@ -160,12 +159,10 @@ def _tables(found: dict[str, File], path: Path, top: Section) -> Iterator[Found]
 
 
 def _share_settings(top: Section, sections: list[Section]) -> None:
-    """What most sections say alike moves to the top."""
+    """What all sections say alike moves to the top."""
     for key in ("source", "id", "time"):
-        values = Counter(section.settings[key] for section in sections if key in section.settings)
-        for value, uses in values.most_common(1):
-            if uses > 1 and (key != "source" or len(values) == 1):
-                top.settings[key] = value
-                for section in sections:
-                    if section.settings.get(key) == value:
-                        del section.settings[key]
+        values = [section.settings[key] for section in sections if key in section.settings]
+        if len(values) > 1 and len(set(values)) == 1:
+            top.settings[key] = values[0]
+            for section in sections:
+                section.settings.pop(key, None)

@@ -99,7 +99,10 @@ def name_labels(section: Section, table: Table, names: list[str], moments: np.nd
         if look.distinct > MANY_VALUES and len(table) > 50 * RARE:
             settings["rare_below"] = RARE
     if "rare_below" in settings:
-        section.notes.append(f'Values given to fewer than {RARE} patients are pooled as "other".')
+        section.notes += [
+            f'Values given to fewer than {RARE} patients are pooled as "other".',
+            "If one therapy has several names, such as its brands, merge them under `synonyms`.",
+        ]
 
 
 def _are_paths(values: tuple[str, ...]) -> bool:

@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
+from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
 from treatwise.records.drafting.outline import Section
 from treatwise.records.drafting.screening import TREATMENT, Look, look_at, name_features, name_labels
@@ -107,17 +108,16 @@ def _id_column(found: Found, shared: Counter[str]) -> str | None:
 def _time_column(found: Found, id: str) -> str | None:
     starts = [name for name in found.columns if name != id and not _NOT_A_START.search(column_key(name))]
     named = (name for pattern in _TIMES for name in starts if re.search(pattern, column_key(name)))
-    return next((name for name in named if _has_times(found.table, name)), None)
+    return next((name for name in named if _dated(found.table, name).sum() > 0.1 * len(found.table)), None)
 
 
-def _has_times(table: Table, column: str) -> bool:
-    """Ambiguous dates are times all the same: the draft then asks for their order."""
+def _dated(table: Table, column: str) -> Annotated[Array, "row"]:
+    """The rows that have a time. Ambiguous dates are times all the same: the draft then asks for their order."""
     cells = table.cells(column)
     for order in (None, "dmy"):
         with suppress(TreatwiseError):
-            times = read_times(cells, Source.model_validate({"date_order": order}))
-            return times.dated is not None and bool(np.isnan(times.values).mean() < 0.9)
-    return False
+            return ~np.isnan(read_times(cells, Source.model_validate({"date_order": order})).values)
+    return np.zeros(len(table), dtype=bool)
 
 
 def _patients(found: Found, names: list[str]) -> Section:
@@ -142,10 +142,17 @@ def _timed(found: Found, top: Section, names: list[str]) -> Iterator[Section]:
         yield therapies
         return
     usable = [look for name in names if not (look := look_at(table, name, baseline=False)).fault]
-    chosen = {look.name: look for look in usable if look.distinct and TREATMENT.search(column_key(look.name))}
+    treatments = [look for look in usable if look.distinct and TREATMENT.search(column_key(look.name))]
+    dated = _dated(table, where["time"])
+    chosen = {look.name: look for look in treatments if dated[look.column.given].mean() > 0.5}
     events = Section(("events", found.name), dict(where))
     others = [name for name in names if name not in chosen]
     name_features(events, table, _after_measurements(events, others))
+    for look in treatments:
+        if look.name not in chosen:
+            events.hold_back(look.name, "is a treatment that the row's time does not date")
+    if events.held_back:
+        events.notes.append(_EVENT_NOTE)
     if others or not chosen:
         yield events
     if chosen:
@@ -179,6 +186,9 @@ def _after_measurements(section: Section, names: list[str]) -> list[str]:
     return [name for name in names if name not in found.values()]
 
 
+_EVENT_NOTE = (
+    "Name only what was known at the row's time. With no features, a row says only that it happened."
+)
 _PLAN_NOTES = (
     "`visits` counts the intake, and they are `every` apart. If yours are uneven, time them 0, 1, 2, ...",
     "`worth` is the money that a point of improvement is worth, at each visit.",
@@ -189,7 +199,10 @@ def _plan(where: dict[str, Any], score: Look, treatment: Look) -> list[Section]:
     """Only the study's author knows which way is better and what things cost, so these stay comments."""
     scores = score.column.values
     span = [int(np.floor(np.nanmin(scores))), int(np.ceil(np.nanmax(scores)))]
-    note = "To plan over visits, uncomment these three sections, fill in every ?, and check the range."
+    note = (
+        "To plan over visits, uncomment these three sections, fill in every ?, and give the scale's own range. "
+        "Then remove the therapies and events above that repeat their treatment and score."
+    )
     outcome = {**where, "value": score.name, "range": span, "better": "lower or higher?"}
     plan = {**where, "treatment": treatment.name, "visits": "?", "every": "?", "worth": "?"}
     actions = {action: {"cost": "?"} for action in (treatment.column.categories or ())[:20]}
