@@ -2,13 +2,12 @@
 
 from typing import Annotated, Any
 
-import anyio
 import sqlalchemy as sql
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from treatwise.service.context import ThisVisit, service_of
+from treatwise.service.context import ThisVisit, in_turn, service_of
 from treatwise.service.messages import (
     Answer,
     Batch,
@@ -42,7 +41,7 @@ async def recommend(question: Question, visit: ThisVisit, request: Request) -> A
         patient=question.patient, features=question.features, rows=question.rows
     )
     batch = Batch(patients=[patient], at=question.at, given=question.given, explain=question.explain)
-    return (await anyio.to_thread.run_sync(visit.answer, batch, limiter=request.app.state.queue))[0]
+    return (await in_turn(request, visit.answer, batch))[0]
 
 
 @api.post("/api/batches")

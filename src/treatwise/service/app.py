@@ -72,7 +72,6 @@ def create_app(model: Path, study: Path, database: str, settings: ServiceSetting
 async def _running(app: FastAPI) -> AsyncIterator[None]:
     service: Service = app.state.service
     anyio.to_thread.current_default_thread_limiter().total_tokens = _THREADS
-    # Single recommendations take turns: side by side, they spend a third of their time trading that lock.
     app.state.queue = anyio.CapacityLimiter(1)
     await anyio.to_thread.run_sync(_list_ahead, service.store, service.watcher.served)
     # Collections would otherwise pause some request to walk every object of the libraries and the model.

@@ -1,8 +1,10 @@
 """What the routes share, and how each gets it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, TypeVar
 
+import anyio.to_thread
 import httpx
 from fastapi import Depends, Request
 
@@ -14,6 +16,8 @@ from treatwise.service.settings import ServiceSettings
 from treatwise.service.store import Store
 from treatwise.service.visit import Visit
 from treatwise.study import Study
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,6 +35,11 @@ class Service:
 
 def service_of(request: Request) -> Service:
     return request.app.state.service
+
+
+async def in_turn(request: Request, work: Callable[..., Result], *arguments: object) -> Result:
+    """Single answers queue: side by side, they spend a third of their time trading the interpreter's lock."""
+    return await anyio.to_thread.run_sync(work, *arguments, limiter=request.app.state.queue)
 
 
 def channel_of(request: Request) -> str:

@@ -177,4 +177,4 @@ def _chosen(row: Any) -> list[str]:
 
 def _change(row: Any) -> str:
     given = [label for label in _chosen(row) if row.planned or "/" not in label]
-    return f"{row.planned or row.usual or 'no action'} → {' and '.join(given)}"
+    return f"{row.planned or row.usual or 'no advice'} → {' and '.join(given)}"

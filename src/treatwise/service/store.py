@@ -105,12 +105,13 @@ class Store:
 
     def entries(self, patients: Collection[str] | None = None) -> list[Entry]:
         """The entries that stand, of these patients or of all."""
-        query = ENTRIES.select().order_by(ENTRIES.c.number)
-        if patients is not None and len(patients) <= _MOST_IN_A_QUERY:
-            query = query.where(ENTRIES.c.patient.in_(patients))
-        wanted = None if patients is None else set(patients)
-        rows = (row for row in self.select(query) if wanted is None or row.patient in wanted)
-        latest = {(row.patient, row.slot): row for row in rows}.values()
+        everyone, wanted = ENTRIES.select().order_by(ENTRIES.c.number), list(patients or ())
+        some = (
+            everyone.where(ENTRIES.c.patient.in_(wanted[start : start + _MOST_IN_A_QUERY]))
+            for start in range(0, len(wanted), _MOST_IN_A_QUERY)
+        )
+        queries = [everyone] if patients is None else some
+        latest = {(row.patient, row.slot): row for query in queries for row in self.select(query)}.values()
         return [
             Entry(row.patient, row.slot, json.loads(row.rows), row.caller, row.made)
             for row in latest

@@ -44,8 +44,10 @@ def on_fhir(clinic, today, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def expected(on_fhir):
-    found = treatwise.load_model(on_fhir.model).recommend(treatwise.load_study(on_fhir.study))
-    return {each.patient: each for each in found}
+    """One at a time, as the service answers: a batch may round the last digit of a probability otherwise."""
+    model = treatwise.load_model(on_fhir.model)
+    records = model.read(treatwise.load_study(on_fhir.study))
+    return {each: model.recommend(records, each, explain=False)[0] for each in records.ids}
 
 
 @pytest.fixture(scope="module")

@@ -123,7 +123,7 @@ def _plan_detail(served: Served, advice: Recommendation) -> Iterator[str]:
         return
     time = when(served.model.schema.clock, advice.time)
     grounds = f"{evidence.headline}. {_text(evidence.detail)}"
-    yield f"**Plan for {_text(time)}: {_text(plan.action or 'no action')}.** {grounds}"
+    yield f"**Plan for {_text(time)}: {_text(plan.action or 'no advice')}.** {grounds}"
     yield from (_text(flag.message) for flag in plan.flags)
     yield "\n".join(f"- Option {_text(_option(each, settings.currency))}" for each in plan.options)
 

@@ -7,7 +7,6 @@ from typing import get_args
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Request, Response
-from starlette.concurrency import run_in_threadpool
 
 from treatwise.errors import TreatwiseError
 from treatwise.service.api import BEARER, REFUSALS
@@ -30,7 +29,7 @@ from treatwise.service.cds.messages import (
 from treatwise.service.cds.orders import Drafts, orders_for
 from treatwise.service.cds.prefetch import gather, templates
 from treatwise.service.cds.situation import advise_now, current_action, read_history
-from treatwise.service.context import Service, ThisVisit, service_of
+from treatwise.service.context import Service, ThisVisit, in_turn, service_of
 from treatwise.service.forecasts import new_forecast_rows
 from treatwise.service.messages import REASONS
 from treatwise.service.refusals import Refusal
@@ -86,7 +85,7 @@ async def call_service(hook: str, call: Call, request: Request, visit: ThisVisit
     study, settings = service.fhir_study or visit.served.study, service.settings.cds
     visit.seen.append(call.context.patient_id)
     resources = await gather(call, templates(study, settings), settings, service.client)
-    return Cards(cards=await run_in_threadpool(_cards, service, visit, study, call, resources))
+    return Cards(cards=await in_turn(request, _cards, service, visit, study, call, resources))
 
 
 @cds.post("/{hook}/feedback", response_class=Response)
