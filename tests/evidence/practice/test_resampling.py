@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 from sklearn.metrics import average_precision_score, roc_auc_score
 
+from benchmarks.scoring import auprc_coverage
 from tests.evidence.practice.cohorts import guesses
 from treatwise.evidence.practice.resampling import interval, resampler_for
 
@@ -19,7 +20,7 @@ def test_resampled_areas_move_as_scikit_learns_weighted_ones_do(rows, tolerance)
     ):
         expected = [peer(chosen, probability, sample_weight=each) for each in weights]
         assert draws[0] == pytest.approx(peer(chosen, probability))
-        assert np.diff(draws[1:11]) / resampler._widening == pytest.approx(
+        assert np.diff(draws[2:12]) / resampler._widening == pytest.approx(
             np.diff(expected), abs=2 * tolerance
         )
 
@@ -42,6 +43,24 @@ def test_intervals_of_auroc_cover_the_truth():
         found = interval(resampler.areas(np.repeat(guesses(chosen[::2], 1.0, seed), 2), chosen)[0])
         covered.append(found.low <= truth <= found.high)
     assert 0.89 <= np.mean(covered) <= 0.99
+
+
+def test_the_bias_of_auprc_is_what_a_patients_own_decisions_add_to_their_precision():
+    rng = np.random.default_rng(0)
+    patient, chosen = np.arange(240) // 4, rng.random(240) < 0.2
+    probability = guesses(chosen, 1.0).round(1)
+    precisions = []
+    for row in np.flatnonzero(chosen):
+        above = probability >= probability[row]
+        others = above & (patient != patient[row])
+        precisions.append(chosen[others if others.any() else above].mean())
+    figure, bias = resampler_for(patient, seed=0).areas(probability, chosen)[1, :2]
+    assert figure - bias == pytest.approx(np.mean(precisions))
+
+
+def test_intervals_of_mean_auprc_cover_the_truth_when_labels_are_rare():
+    """With no allowance for its bias, about half do."""
+    assert auprc_coverage(600, 1, (25, 60), skill=1.0, runs=20).mean >= 0.9
 
 
 def test_a_share_of_one_keeps_some_doubt():

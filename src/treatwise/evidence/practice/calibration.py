@@ -17,12 +17,12 @@ def calibration(
     decisions: Decisions, probabilities: Array, labels: Array, resampler: Resampler
 ) -> Calibration:
     """The reliability of `labels`, pooled. A bin with too few patients joins its neighbour."""
-    _, firsts, patient = np.unique(decisions.patient, return_index=True, return_inverse=True)
+    _, firsts, unit = np.unique(resampler.unit, return_index=True, return_inverse=True)
     resampler, shape = resampler.take(firsts), (len(_EDGES) - 1, len(firsts))
     tallies = np.zeros((3, *shape))
     for label in labels:
         known, probability = decisions.known[:, label], probabilities[:, label]
-        cell = np.ravel_multi_index((np.searchsorted(_EDGES[1:-1], probability, "right"), patient), shape)
+        cell = np.ravel_multi_index((np.searchsorted(_EDGES[1:-1], probability, "right"), unit), shape)
         for tally, values in zip(
             tallies, (known, decisions.chosen[:, label], known * probability), strict=True
         ):
@@ -38,7 +38,7 @@ def calibration(
     return Calibration(tuple(bins), float(gap / tallies[0].sum()))
 
 
-def _spans(present: Annotated[Array, "bin patient"]) -> list[tuple[int, int]]:
+def _spans(present: Annotated[Array, "bin unit"]) -> list[tuple[int, int]]:
     """Runs of neighbouring bins, each with enough patients to be published."""
     starts = [0]
     for end in range(1, len(present) + 1):

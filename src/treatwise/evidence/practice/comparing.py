@@ -41,7 +41,7 @@ class Contest:
         return self.labels[separable(self.decisions, self.fewest_positives)[self.labels]]
 
     @cached_property
-    def areas(self) -> dict[str, Annotated[Array, "ranked_label 2 1+resample"]]:
+    def areas(self) -> dict[str, Annotated[Array, "ranked_label 2 2+resample"]]:
         """Each model's AUROC and AUPRC for each of `ranked_labels`."""
 
         def of_label(label: int) -> list[Array]:
@@ -65,9 +65,13 @@ class Contest:
         patients = count_patients(self.decisions.patient)
         return Comparison(len(self.decisions), patients, len(self.ranked_labels), scores, gains)
 
+    @cached_property
+    def _ranked_decisions(self) -> int:
+        return int(self.decisions.chosen[:, self.labels].any(axis=1).sum())
+
     def _interval(self, measure: Measure, draws: Draws) -> Estimate:
         if measure == "top_choice":
-            return proportion(draws, len(self.decisions))
+            return proportion(draws, self._ranked_decisions)
         return interval(draws, *_BOUNDS.get(measure, (0, 1)))
 
     def _draws(self, model: str) -> dict[Measure, Draws]:

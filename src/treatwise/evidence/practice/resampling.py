@@ -20,8 +20,8 @@ _MOST_THRESHOLDS = 64
 _DENSE_FROM = 40_000
 _Z = 1.96
 
-Draws = Annotated[Array, "1+resample"]
-"""A figure, followed by its resampled values, centred on it. Sums and differences of draws are draws."""
+Draws = Annotated[Array, "2+resample"]
+"""A figure, its known bias, and its resampled values, centred on it. Sums and differences of draws are draws."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,18 +49,19 @@ class Resampler:
             self.mean(hits.astype(float), counts), len(hits) if counts is None else counts.sum()
         )
 
-    def areas(self, probability: Array, chosen: Array) -> Annotated[Array, "2 1+resample"]:
+    def areas(self, probability: Array, chosen: Array) -> Annotated[Array, "2 2+resample"]:
         """One label's AUROC and AUPRC. The ranking is sorted once, and only its weights change."""
         from scipy.sparse import coo_array
 
         rung, rungs = _rungs(probability, chosen)
         cells = coo_array((np.ones(len(rung), np.float32), (rung, self.unit)), (rungs, len(self.weights)))
         counts = (cells.toarray() if len(rung) > _DENSE_FROM else cells.tocsr()) @ self.weights
-        return np.stack([*map(self._centred, label_areas(probability, chosen), areas_under(counts))])
+        biases = (0.0, _self_credit(rung // 3, chosen, self.unit))
+        return np.stack([*map(self._centred, label_areas(probability, chosen), areas_under(counts), biases)])
 
-    def _centred(self, figure: float, resampled: Array) -> Draws:
-        # Resampling biases average precision, and a mean over labels sheds the noise but keeps the bias.
-        return np.append(figure, figure + self._widening * (resampled - resampled.mean(dtype=float)))
+    def _centred(self, figure: float, resampled: Array, bias: float = 0.0) -> Draws:
+        spread = self._widening * (resampled - resampled.mean(dtype=float))
+        return np.append([figure, bias], figure + spread)
 
     @cached_property
     def _widening(self) -> float:
@@ -88,6 +89,27 @@ def _rungs(probability: Array, chosen: Array) -> tuple[Annotated[Array, "decisio
     return 3 * step.astype(np.int32) + tied + chosen, 3 * len(thresholds) + 1
 
 
+def _self_credit(step: Annotated[Array, "decision"], chosen: Array, unit: Array) -> float:
+    """The upward bias of average precision, which counts each positive in the precision at its own rank.
+
+    Precision among the other units' cells has none. It matters with few positives, and most for a mean over
+    labels, which sheds their noise but keeps their bias. `step` is how many thresholds a cell lies below.
+    """
+    steps = _MOST_THRESHOLDS + 1
+    keys = unit * steps + step
+    positives = np.sort(keys[chosen])
+    at = positives % steps
+
+    def reaching(cells: Array) -> tuple[Array, Array]:
+        """At each positive, how many of the sorted `cells` rank as high: in all, and in other units."""
+        everyone = np.bincount(cells % steps, minlength=steps).cumsum()[at]
+        own = np.searchsorted(cells, positives, "right") - np.searchsorted(cells, positives - at)
+        return everyone, everyone - own
+
+    (hits, other_hits), (ranked, others) = reaching(positives), reaching(np.sort(keys))
+    return float(np.mean((hits / ranked - other_hits / np.maximum(others, 1)) * (others > 0)))
+
+
 def resampler_for(patient: Annotated[Array, "decision"], seed: int) -> Resampler:
     rng = np.random.default_rng(seed)
     patients, place = np.unique(patient, return_inverse=True)
@@ -97,9 +119,14 @@ def resampler_for(patient: Annotated[Array, "decision"], seed: int) -> Resampler
 
 
 def interval(draws: Draws, lowest: float = -np.inf, highest: float = np.inf) -> Estimate:
-    """The figure with the middle 95% of its resampled values, kept within what the figure can be."""
-    low, high = np.quantile(draws[1:], [0.025, 0.975]).clip(lowest, highest)
-    return Estimate(float(draws[0]), float(min(low, draws[0])), float(max(high, draws[0])))
+    """The figure with the middle 95% of its resampled values, stretched to allow for its bias.
+
+    The interval is kept within what the figure can be.
+    """
+    figure, bias = draws[:2].tolist()
+    ends = np.quantile(draws[2:], [0.025, 0.975]) - [max(bias, 0), min(bias, 0)]
+    low, high = ends.clip(lowest, highest).tolist()
+    return Estimate(figure, min(low, figure), max(high, figure))
 
 
 def proportion(draws: Draws, trials: float) -> Estimate:
