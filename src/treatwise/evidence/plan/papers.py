@@ -44,7 +44,8 @@ def always_label(objective: Objective, action: int) -> str:
 
 
 def summarise(run: simulation.Simulated, objective: Objective) -> Simulated:
-    totals = run.totals
+    """The run as `objective` values it, which need not be the one that it was simulated under."""
+    totals = objective.settle(objective.follow_up(run.severity, run.courses), run.courses)
     columns = PaperColumns(*astuple(paper_results(run, objective)))
     means = (float(each.mean()) for each in (totals.outcome, totals.cost, totals.retained))
     measures = dict(zip(("outcome", "cost", "retention"), means, strict=True))

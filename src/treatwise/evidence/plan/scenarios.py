@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from treatwise.evidence.plan.laboratory import Laboratory
-from treatwise.evidence.plan.papers import MDP, always_label, paper_policies, with_settings
+from treatwise.evidence.plan.papers import MDP, always_label, paper_policies, summarise, with_settings
 from treatwise.evidence.plan.simulated import Row, Series, Simulated, Sweep, Table
 from treatwise.parallel import run_all
 from treatwise.planning.courses import Courses
@@ -17,6 +17,7 @@ from treatwise.planning.simulation import Scenario, simulate
 from treatwise.study.plan import Harm
 
 PLAN, USUAL = "the plan", "usual care"
+_NEVER_UPDATED = "the plan, never updated"
 _BATCHES = (250, 500, 1000, 2000)
 _MOST_RELEARNED = 4000
 
@@ -41,12 +42,13 @@ def look_ahead(lab: Laboratory) -> Sweep:
     decisions = lab.objective.plan.visits - 1
 
     def run(steps: float) -> dict[str, Simulated]:
-        kinds = {"receding": True, "fixed": False}
-        plans = {
-            name: with_settings(lab.objective, look_ahead=steps, receding=each).plan
-            for name, each in kinds.items()
-        }
-        return {name: lab.run(lab.own_world, lab.planner.with_plan(plan)) for name, plan in plans.items()}
+        def under(receding: bool) -> Simulated:
+            plan = with_settings(lab.objective, look_ahead=steps, receding=receding).plan
+            return lab.run(lab.own_world, lab.planner.with_plan(plan))
+
+        receding = under(True)
+        # The two kinds of horizon are one and the same at a single step, and over the whole course.
+        return {"receding": receding, "fixed": receding if steps in (1, decisions) else under(False)}
 
     values = sorted({min(steps, decisions) for steps in (1, 2, 3, 5, decisions)})
     return _sweep("look-ahead", "How far the plan looks ahead", "horizon, in visits", values, run)
@@ -80,17 +82,21 @@ def risk(lab: Laboratory) -> Sweep:
     plan, favourite = lab.objective.plan, lab.objective.actions[_favourite(lab)]
     cost = plan.worth * lab.objective.outcome.reliable * lab.objective.weights.sum()
     action = plan.actions[favourite]
+    untold: dict[str, Policy] = {"the plan, not told": lab.planner, USUAL: lab.planner.usual}
+    runs = run_all(
+        lambda policy: simulate(lab.own_world, policy, lab.objective, lab.seed),
+        untold.values(),
+        portable=True,
+    )
 
     def run(chance: float) -> dict[str, Simulated]:
         harms = action.harms | {"simulated harm": Harm(cost=cost, probability=chance)}
         actions = plan.actions | {favourite: action.model_copy(update={"harms": harms})}
         objective = with_settings(lab.objective, actions=actions)
-        policies: dict[str, Policy] = {
-            "the plan, told of the harm": lab.planner.with_plan(objective.plan),
-            "the plan, not told": lab.planner,
-            USUAL: lab.planner.usual,
-        }
-        return {name: lab.run(lab.own_world, policy, objective) for name, policy in policies.items()}
+        told = lab.run(lab.own_world, lab.planner.with_plan(objective.plan), objective)
+        # Those who are not told treat alike at any chance of the harm, so their courses are only priced anew.
+        repriced = (summarise(each, objective) for each in runs)
+        return {"the plan, told of the harm": told, **dict(zip(untold, repriced, strict=True))}
 
     title = f"A harm of '{favourite}' that costs {cost:,.0f} {plan.currency}".rstrip()
     return _sweep("risk", title, "chance of the harm at a visit", (0, 0.025, 0.05, 0.1, 0.2), run)
@@ -106,15 +112,14 @@ def learning(lab: Laboratory) -> Sweep:
         planners.append(planners[-1].update(_records(lab, planners[-1], patients, drift, batch)))
         treated = _records(lab, papers[-1], patients, drift, batch)
         papers.append(PaperPolicy(papers[-1].model.learned(treated, treated.count > 0), lab.objective))
-    unchanged = _compare(lab, {"the plan, never updated": lab.planner, USUAL: lab.planner.usual}, drift)
+    unchanged = _compare(lab, {_NEVER_UPDATED: lab.planner, USUAL: lab.planner.usual}, drift)
     values = np.cumsum((0, *_BATCHES)).tolist()
 
     def run(patients: float) -> dict[str, Simulated]:
         place = values.index(patients)
-        return (
-            _compare(lab, {"the plan, updated": planners[place], f"{MDP}, updated": papers[place]}, drift)
-            | unchanged
-        )
+        plan = lab.run(lab.own_world, planners[place], scenario=drift) if place else unchanged[_NEVER_UPDATED]
+        paper = lab.run(lab.own_world, papers[place], scenario=drift)
+        return {"the plan, updated": plan, f"{MDP}, updated": paper, **unchanged}
 
     title = f"Learning on the job, after '{lab.objective.actions[favourite]}' loses {loss:.2g} points a visit"
     return _sweep("learning", title, "patients treated since", values, run)
