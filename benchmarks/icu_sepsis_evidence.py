@@ -4,10 +4,8 @@ Run as `python benchmarks/icu_sepsis_evidence.py [SEEDS]`. Each seed draws 10,00
 is planned in the transitions counted from four fifths of them and scored on the rest, five times over.
 """
 
-import os
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -15,7 +13,6 @@ from treatwise.evidence.plan.intervals import instability, mean_interval
 from treatwise.evidence.plan.off_policy import Episodes, RegressionEstimators, Target
 
 EPISODES, PARTS, ABSORBING, SURVIVED = 10_000, 5, 713, 714
-DATA = Path(os.environ.get("TREATWISE_DATA", Path(__file__).parents[2] / "shared"))
 
 
 @dataclass(frozen=True)
@@ -119,7 +116,9 @@ def load(folder):
 
 
 def main(seeds=20):
-    world = load(DATA)
+    from side_by_side import COHORTS  # not at the top, as the tests import this file from another folder
+
+    world = load(COHORTS.parent)
     print("| Policy chooses among | Covered | Exact value | Estimate | Interval width | Model's claim |")
     print("|---|---|---|---|---|---|")
     for label, fewest in (("actions seen 20 times or more", 20), ("any action seen", 1)):

@@ -8,6 +8,7 @@ import sys
 from dataclasses import dataclass, replace
 
 import numpy as np
+from joblib import Parallel, delayed
 
 from treatwise.demo.clinic import CLINICS
 from treatwise.estimate import Estimate
@@ -84,7 +85,8 @@ def main(seeds=8, patients=1500, *names):
     everything = []
     for name in names or KINDS:
         first = 1000 * list(KINDS).index(name)
-        results = [try_clinic(KINDS[name], int(patients), first + seed) for seed in range(int(seeds))]
+        jobs = (delayed(try_clinic)(KINDS[name], int(patients), first + seed) for seed in range(int(seeds)))
+        results = Parallel(n_jobs=-1)(jobs)
         line(name, results)
         everything += results
     line("All", everything)

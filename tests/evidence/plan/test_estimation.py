@@ -9,8 +9,9 @@ from benchmarks.plan_coverage import KINDS, holds, try_clinic
 from treatwise.evidence.plan.estimation import Estimation
 from treatwise.evidence.plan.gains import Measure
 from treatwise.evidence.plan.trial import Choices, hold_trial
-from treatwise.evidence.plan.verdict import judge
+from treatwise.evidence.plan.verdict import is_supported, judge
 from treatwise.planning.courses import Ending, carried, one_hot
+from treatwise.planning.fitting import fit_planner
 from treatwise.planning.policies import replay
 
 
@@ -36,13 +37,54 @@ def dropout():
     return Estimation(trial_of(KINDS["dropout"], 3000))
 
 
-def test_intervals_cover_the_truth_and_better_is_said_only_where_it_is_real():
-    kinds = ("demo", "additive", "thresholds", *["no-difference"] * 5)
+def test_intervals_cover_the_truth_and_better_is_said_where_it_is_real():
+    kinds = ("demo", "additive", "thresholds", "no-difference")
     results = [try_clinic(KINDS[kind], 1000, seed, folds=2) for seed, kind in enumerate(kinds)]
-    assert sum(holds(each.gain, each.true_gain) for each in results) >= 7
-    assert [each.true_gain for each in results[3:]] == [0] * 5
-    assert results[0].verdict == "better"
-    assert [each.verdict for each in results[3:]].count("better") <= 1  # one in forty is, by chance
+    assert all(holds(each.gain, each.true_gain) for each in results)
+    assert (results[0].verdict, results[-1].verdict, results[-1].true_gain) == ("better", "not shown", 0)
+
+
+class Credulous:
+    """A quick planner that believes whatever its records suggest, be it luck or confounding.
+
+    It decides at the first three visits, and leaves the rest to the clinician.
+    """
+
+    def __init__(self, planner, courses):
+        self.believe, self.usual = planner.believe, planner.usual
+        score = carried(courses.score, courses.count > 0)
+        later = np.nan_to_num(score[:, ::-1].cumsum(1)[:, ::-1] - score)
+        rows = np.nonzero(courses.action >= 0)
+        cell = (rows[1], self.band(score[rows]), courses.action[rows])
+        total, count = np.zeros((2, courses.visits, 21, len(courses.actions)))
+        np.add.at(total, cell, later[rows])
+        np.add.at(count, cell, 1)
+        self.best = (total / np.maximum(count, 1) * (count >= 3)).argmax(axis=-1)
+
+    def band(self, score):
+        return (np.nan_to_num(score, nan=20) // 2).astype(int)
+
+    def choose(self, seen):
+        score = carried(seen.score, seen.count > 0)[:, -1]
+        return one_hot(self.best[seen.visit, self.band(score)], len(seen.actions)) * float(seen.visit < 3)
+
+
+def test_where_there_is_no_gain_better_is_said_at_most_once_in_twenty(monkeypatch):
+    """The errors are also held to their stated size, which a count of rare verdicts alone cannot do."""
+    clinic = KINDS["no-difference"]
+    planner = fit_planner(clinic, clinic.courses(1000, 99))
+    monkeypatch.setattr(
+        "treatwise.evidence.plan.trial.fit_planner",
+        lambda _, courses, *rest, **keys: Credulous(planner, courses),
+    )
+    estimations = [Estimation(trial_of(clinic, 600, seed)) for seed in range(40)]
+    gains = [each.plan.robust.gain() for each in estimations]
+    errors = np.array([1.96 * gain.estimate / (gain.high - gain.estimate) for gain in gains])
+    assert all(is_supported(each.plan.overlap) for each in estimations)
+    assert [judge(each).verdict for each in estimations].count("better") <= 2
+    assert sum(holds(gain, 0) for gain in gains) >= 36
+    assert abs(errors.mean()) < 3 / np.sqrt(40)
+    assert 0.5 < errors.std() < 1.2
 
 
 @pytest.mark.parametrize("action", [0, 1])
