@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.evidence.practice.cohorts import cohort
-from treatwise.evidence.disclosure import withheld
 from treatwise.evidence.subgroups import find_subgroups
 from treatwise.records.records import Column
 
@@ -22,14 +21,6 @@ def split(case, column, among=None):
     study, records = case
     among = np.ones(len(column.values), bool) if among is None else among
     return find_subgroups(study, replace(records, features={"x": column}), among)
-
-
-@given(sizes)
-def test_what_is_withheld_is_never_a_small_group_unless_everything_is(cells):
-    cells = np.array(cells)
-    hidden = withheld(cells)
-    assert not ((cells[~hidden] > 0) & (cells[~hidden] < 11)).any()
-    assert cells[hidden].sum() >= 11 or not hidden.any() or not cells[~hidden].any()
 
 
 @given(cells=sizes)

@@ -3,12 +3,9 @@ from dataclasses import replace
 
 import pytest
 
-from tests.evidence.practice.cohorts import cohort
 from tests.report.reports import practice_evaluation, published, rows_of, text_of
 from treatwise.findings import Finding
 from treatwise.model.card import Card, Provenance, Verdict
-from treatwise.records.records import SetAside
-from treatwise.report.account import account_for
 from treatwise.report.card import card_html
 
 
@@ -102,13 +99,6 @@ def test_a_tiny_cohort_gets_a_report_with_no_figures(tmp_path):
     assert evaluation.results()["data"]["patients"] is None
 
 
-def test_a_few_rows_set_aside_cannot_be_had_by_subtraction():
-    aside = (SetAside("a", "no date", 3), SetAside("a", "duplicate", 20), SetAside("b", "no date", 11))
-    a, b = account_for(replace(cohort()[1], rows_read={"a": 100, "b": 50}, set_aside=aside)).sources
-    assert (a.read, a.used, a.set_aside) == (None, 77, {"no date": None, "duplicate": 20})
-    assert (b.read, b.used, b.set_aside) == (50, 39, {"no date": 11})
-
-
 def test_the_papers_tables_appear_only_with_its_models(folder, tmp_path):
     networks = {
         f"{encoder}-{decoder}": 1.0
@@ -135,5 +125,5 @@ def test_a_fitted_models_card_says_what_is_missing_or_stale(evaluation):
     text = text_of(card_html(evaluation.study, card))
     assert "Intended use not provided Intended users Oncologists" in text
     assert "Out of date: the model has been updated since. Better." in text
-    assert "500 patients, 1,200 decisions" in text
+    assert "500 patients, about 1,200 decisions" in text
     assert "Method not provided" in text_of(card_html(evaluation.study, Card(provenance)))

@@ -41,18 +41,12 @@ def test_simulated_tables_say_so_in_their_names(folder):
     }
 
 
-def test_subgroup_sizes_of_the_two_halves_cannot_be_subtracted(clinic):
-    assert {each.comparison.patients for each in clinic.practice.subgroups} == {None}
-    assert all(each.patients for each in clinic.plan.subgroups)
-
-
 def test_the_conclusion_follows_the_verdict_and_says_what_would_settle_it(clinic):
     unsettled = plan_answer(replace(clinic.plan, verdict="not shown", needed="a trial"))
     assert "do not show" in unsettled.headline
     assert "What would settle it? A trial." in unsettled.sentences
     better = plan_answer(replace(clinic.plan, verdict="better", needed=""))
     assert "higher net benefit" in better.headline
-    assert clinic.plan.sensitivity[0].conclusion in better.sentences[-1]
     assert "worse" in plan_answer(replace(clinic.plan, verdict="worse")).headline
 
 

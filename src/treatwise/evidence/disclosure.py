@@ -24,3 +24,32 @@ def withheld(patients: Annotated[Array, "cell"]) -> Annotated[Array, "cell"]:
     if is_small(patients[hidden].sum()) and len(others):
         hidden[others[patients[others].argmin()]] = True
     return hidden
+
+
+def in_tens(patients: float) -> int:
+    """Rounded down, and 0 for a small group."""
+    return int(round(patients, 6) // 10 * 10) if patients >= SMALLEST_GROUP else 0
+
+
+def coarse(share: float, total: int) -> float:
+    """A share of `total`, rounded so far that multiplying it out counts no small group."""
+    steps = next((each for each in (100, 20, 10, 4) if total >= each * SMALLEST_GROUP), 2)
+    return round(share * steps) / steps
+
+
+class Ledger:
+    """The counts published so far, of which no two may differ by a small group."""
+
+    def __init__(self, *published: int) -> None:
+        self._published = [0, *published]
+
+    def near(self, count: int) -> list[int]:
+        """Those that a new `count` would give a small group away beside."""
+        new = count not in self._published
+        return [each for each in self._published if new and is_small(abs(count - each))]
+
+    def admit(self, count: int) -> bool:
+        """Whether `count` may be published too. If so, it is entered."""
+        if admitted := not self.near(count):
+            self._published.append(count)
+        return admitted

@@ -1,24 +1,24 @@
 """The data accounted for: what was read, what was set aside, and why."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from treatwise.evidence.disclosure import is_small
+from treatwise.evidence.disclosure import Ledger, coarse, is_small
 from treatwise.findings import SMALLEST_GROUP, Finding
 from treatwise.records.records import Column as Feature
 from treatwise.records.records import Records
 from treatwise.report.document import MOST_CAUTIONS, Block, Cell, Column, KeyFigure, KeyFigures, Table, Text
-from treatwise.report.wording import FEW, listed
+from treatwise.report.wording import FEW, WITHHELD, counted, listed
 
 _OFTEN_MISSING = 0.1
 
 
 @dataclass(frozen=True)
 class SourceAccount:
-    """A source's rows. A small count is None, and so is `read` if it would give one away."""
+    """A source's rows. A small count is None, and so is a total that would give one away."""
 
     source: str
     read: int | None
@@ -28,7 +28,7 @@ class SourceAccount:
 
 @dataclass(frozen=True)
 class Account:
-    """`missing` is the share of patients without each feature that a tenth or more lack."""
+    """`missing` is the rounded share of patients without each feature that a tenth or more lack."""
 
     patients: int | None
     features: tuple[str, ...]
@@ -36,18 +36,17 @@ class Account:
     sources: tuple[SourceAccount, ...]
 
 
-def account_for(records: Records) -> Account:
+def account_for(records: Records, totals: Sequence[int] = (), uncounted: Collection[str] = ()) -> Account:
+    """The rows used are withheld for the `uncounted` sources, and where they nearly equal one of `totals`."""
     if len(records) < SMALLEST_GROUP:
         return Account(None, tuple(records.features), {}, ())
     absent = {name: _absent(column) for name, column in records.features.items()}
     missing = {
-        name: round(count / len(records), 2)
+        name: coarse(count / len(records), len(records))
         for name, count in sorted(absent.items(), key=lambda each: -each[1])
-        if count >= _OFTEN_MISSING * len(records)
-        and not is_small(count)
-        and not is_small(len(records) - count)
+        if count >= max(_OFTEN_MISSING * len(records), SMALLEST_GROUP)
     }
-    sources = tuple(_source_account(records, source, read) for source, read in records.rows_read.items())
+    sources = tuple(_sources(records, Ledger(*totals), uncounted))
     return Account(len(records), tuple(records.features), missing, sources)
 
 
@@ -55,15 +54,20 @@ def _absent(column: Feature) -> int:
     return int((np.isnan(column.values) if column.categories is None else column.values < 0).sum())
 
 
-def _source_account(records: Records, source: str, read: int) -> SourceAccount:
-    reasons: Counter[str] = Counter()
-    for each in records.set_aside:
-        if each.source == source:
-            reasons[each.reason] += each.rows
-    used = read - sum(reasons.values())
-    revealing = any(map(is_small, (used, *reasons.values())))
-    published = {reason: None if is_small(rows) else rows for reason, rows in reasons.items()}
-    return SourceAccount(source, None if revealing else read, None if is_small(used) else used, published)
+def _sources(records: Records, totals: Ledger, uncounted: Collection[str]) -> Iterator[SourceAccount]:
+    # Sections that read one file have one total, so each one's published rows must not betray another's.
+    files: defaultdict[int, Ledger] = defaultdict(Ledger)
+    for source, read in records.rows_read.items():
+        reasons: Counter[str] = Counter()
+        for each in records.set_aside:
+            if each.source == source:
+                reasons[each.reason] += each.rows
+        used, hidden = read - sum(reasons.values()), sum(filter(is_small, reasons.values()))
+        shown = source not in uncounted and not totals.near(used) and files[read].admit(read - hidden)
+        published = {reason: None if is_small(rows) else rows for reason, rows in reasons.items()}
+        yield SourceAccount(
+            source, read if shown and not hidden else None, used if shown else None, published
+        )
 
 
 def account_blocks(account: Account, more: list[KeyFigure]) -> list[Block]:
@@ -86,7 +90,7 @@ def account_blocks(account: Account, more: list[KeyFigure]) -> list[Block]:
     ]
     if account.missing:
         shares = [f"{name} ({share:.0%})" for name, share in account.missing.items()]
-        blocks.append(Text(f"Features missing for a tenth of the patients or more: {listed(shares)}."))
+        blocks.append(Text(f"Features that a tenth of the patients or more lack, roughly: {listed(shares)}."))
     return blocks
 
 
@@ -102,8 +106,9 @@ def findings_table(findings: Sequence[Finding]) -> Table:
 
 def _row(source: SourceAccount) -> list[Cell]:
     shown = sum(filter(None, (source.used, *source.set_aside.values())))
-    read = source.read if source.read is not None else f"over {shown:,}" if shown else "withheld"
+    least = WITHHELD if source.used is None else f"over {shown:,}"
     reasons = [
         f"{reason}: {FEW if rows is None else format(rows, ',')}" for reason, rows in source.set_aside.items()
     ]
-    return [source.source, read, FEW if source.used is None else source.used, "\n".join(reasons) or "none"]
+    read = least if source.read is None else source.read
+    return [source.source, read, counted(source.used), "\n".join(reasons) or "none"]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
+from treatwise.evidence.disclosure import in_tens
 from treatwise.findings import SMALLEST_GROUP
 from treatwise.model.card import Card, Provenance, Validation, Verdict
 from treatwise.report.page import render
@@ -96,11 +97,11 @@ def _development(study: Study, provenance: Provenance | None) -> Entries:
             "support it."
         )
     if provenance:
-        enough = provenance.patients >= SMALLEST_GROUP
+        enough = min(provenance.patients, provenance.decisions) >= SMALLEST_GROUP
         size = (
-            f"{provenance.patients:,} patients, {provenance.decisions:,} decisions"
+            f"{provenance.patients:,} patients, about {in_tens(provenance.decisions):,} decisions"
             if enough
-            else f"{FEW} patients"
+            else f"{FEW} patients with a decision"
         )
         entries["Records"] = sentence(size)
         entries["Made"] = (

@@ -13,6 +13,7 @@ _PLAN_HEADLINES = {
     "worse": "The plan is estimated to do worse than usual care.",
     "not shown": "These records do not show that the plan beats usual care.",
 }
+_PARTLY_SCORED = ("labels_left_out", "unknown_cells")
 _RIVALS = {
     "most-popular": "always naming the most popular therapies",
     "repeat-last": "repeating the last therapy",
@@ -24,20 +25,18 @@ def plan_answer(plan: PlanEvidence) -> Answer:
     planned, visits = plan.policies["planned"], plan.counted_visits
     per_visit = spelled(planned.outcome_gain.estimate / visits, "+.2f")
     points = f"points; {per_visit} a visit" if visits > 1 else "points"
-    each = f"{plan.currency} a patient".strip()
+    each = f"{plan.currency} per patient".strip()
     figures = (
         KeyFigure("Net benefit gain", planned.net_benefit_gain, "+", each),
         KeyFigure("Outcome gain", planned.outcome_gain, "+", points),
         KeyFigure("Added cost", planned.added_cost, "+", each),
         KeyFigure("Retention gain", planned.retention_gain, "+.1%", "of all patients"),
     )
-    fragility = [each.conclusion for each in plan.sensitivity if each.assumption == "confounding"]
     sentences = (
         sentence(plan.reason),
         *([f"What would settle it? {sentence(plan.needed)}"] if plan.needed else []),
         f"Net benefit values a point of improvement at {money(plan.worth, plan.currency)} and takes off "
-        "costs. These are estimates from records, not from a trial of the plan."
-        + "".join(f" {text}" for text in fragility if plan.verdict != "not shown"),
+        "costs. These are estimates from records, not from a trial of the plan.",
     )
     question = "Would patients do better under the plan than under usual care?"
     return Answer(question, plan.verdict, _PLAN_HEADLINES[plan.verdict], sentences, figures, is_verdict=True)
@@ -98,10 +97,12 @@ def _accuracy(practice: PracticeEvidence, overall: Comparison) -> str:
     comparison, what = (practice.clusters, "kind of therapy") if practice.clusters else (overall, "option")
     if (top := comparison.scores[practice.main].get("top_choice")) is None:
         return ""
-    text = (
-        f"In {overall.decisions:,} held-out decisions, the {what} that it ranked first was chosen "
-        f"{top.estimate:.0%} of the time"
-    )
+    decisions = "held-out decisions"
+    if not practice.clusters and any(each.code in _PARTLY_SCORED for each in practice.findings):
+        decisions += " at which a scored label was chosen"
+    elif overall.decisions is not None:
+        decisions = f"{overall.decisions:,} {decisions}"
+    text = f"In {decisions}, the {what} that it ranked first was chosen {top.estimate:.0%} of the time"
     others = {
         model: comparison.scores[model]["top_choice"].estimate
         for model in BASELINES
@@ -133,7 +134,8 @@ def _accuracy_by_slice(practice: PracticeEvidence) -> str:
         if (top := comparison.scores[practice.main].get("top_choice"))
     ]
     what = "feature of a therapy" if practice.clusters else "option"
-    return f"Its likeliest {what} was chosen at {listed(right)}." if right else ""
+    scope = "Among decisions at which a scored label was chosen"
+    return f"{scope}, its likeliest {what} was chosen at {listed(right)}." if right else ""
 
 
 def _lead_by_slice(practice: PracticeEvidence, overall: Comparison) -> str:

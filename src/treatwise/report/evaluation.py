@@ -15,7 +15,7 @@ from treatwise.findings import Finding
 from treatwise.model.card import Provenance, Validation, Verdict
 from treatwise.planning.forecasts import Forecasts
 from treatwise.records.records import Records
-from treatwise.report.account import Account, account_blocks, account_for, findings_table
+from treatwise.report.account import Account, account_blocks, findings_table
 from treatwise.report.card import ModelCard, model_card
 from treatwise.report.conclusions import plan_answer, practice_answer
 from treatwise.report.document import Answer, Block, KeyFigure, Section, Text
@@ -27,7 +27,8 @@ from treatwise.report.practice_blocks import practice_blocks, practice_subgroups
 from treatwise.report.simulated_blocks import ground_truth_blocks
 from treatwise.report.spreadsheets import write_forecasts, write_predictions
 from treatwise.report.validation import summarise
-from treatwise.report.wording import FEW, spelled
+from treatwise.report.withholding import withhold
+from treatwise.report.wording import FEW, counted, spelled
 from treatwise.study import Study
 
 
@@ -78,7 +79,12 @@ class Evaluation:
             "study": study,
             "conclusions": self.answers,
         }
-        closing = {"findings": self.findings, "validation": self.validation, "provenance": self.provenance}
+        origin = self.provenance and {
+            name: value
+            for name, value in vars(self.provenance).items()
+            if name not in ("patients", "decisions")
+        }
+        closing = {"findings": self.findings, "validation": self.validation, "provenance": origin}
         return as_json(
             {**opening, "data": self.data, "practice": self.practice, **plan, **closing, "card": self.card}
         )
@@ -104,7 +110,7 @@ class Evaluation:
         for answer in self.answers:
             lines += ["", answer.question, f"  {answer.headline}"]
             lines += [
-                f"    {each.label}: {spelled(each.value, each.spec)}; {each.note}" for each in answer.figures
+                f"    {each.label} ({each.note}): {spelled(each.value, each.spec)}" for each in answer.figures
             ]
             lines.append(textwrap.indent(textwrap.fill(" ".join(answer.sentences), 100), "  "))
         if cautions := sum(finding.severity == "warning" for finding in self.findings):
@@ -143,7 +149,7 @@ class Evaluation:
 
     def _counts(self) -> Iterator[KeyFigure]:
         if self.practice and self.practice.overall:
-            yield KeyFigure("Decisions scored", self.practice.overall.decisions)
+            yield KeyFigure("Decisions scored", counted(self.practice.overall.decisions))
             yield KeyFigure("Labels scored", self.practice.overall.labels)
         if self.study.plan:
             yield KeyFigure("Visits planned", self.study.plan.visits)
@@ -176,11 +182,8 @@ def assemble(
         rows["predictions.csv"] = partial(write_predictions, held_out, records.ids, records.clock)
     if forecasts:
         rows["forecasts.csv"] = partial(write_forecasts, forecasts, records.ids, records.clock)
-    if practice and plan:
-        # The plan's subgroups also hold patients with no decision, whom the difference in size would count.
-        practice = practice.without_subgroup_sizes()
     found = (finding for part in (plan, practice, records) if part is not None for finding in part.findings)
     findings = tuple(dict.fromkeys(found))
     return Evaluation(
-        study, account_for(records), practice, plan, findings, provenance, held_out, forecasts, rows
+        study, *withhold(records, practice, plan), findings, provenance, held_out, forecasts, rows
     )

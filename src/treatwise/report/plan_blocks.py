@@ -130,8 +130,8 @@ def _support(plan: PlanEvidence) -> Iterator[Block]:
     columns = [Column("Policy"), Column("Effective patients", ",.0f"), Column("Over whole courses", ",.0f")]
     columns += [Column("Agrees with the record", ".0%"), Column("Almost never given", ".1%")]
     note = (
-        "Effective patients: the sample size that the weights are worth, per visit "
-        "and over whole courses. The last two columns are shares of the recorded decisions."
+        "Effective patients: the sample size that the weights are worth, per visit and over whole courses, "
+        "rounded down. The last two columns are rounded shares of the recorded decisions."
     )
     yield Table("overlap", "Overlap with recorded care", columns, overlaps, note)
 
@@ -172,8 +172,7 @@ def _sensitivity(plan: PlanEvidence) -> Iterator[Block]:
 
 
 def _forecasts(plan: PlanEvidence) -> Iterator[Block]:
-    if (skill := plan.forecast) is None:
-        return
+    skill = plan.forecast
     yield Text(
         f"The plan rests on a forecast of each patient's next score. Of {skill.scores:,} held-out scores, "
         f"its 90% intervals held {skill.coverage:.1%}, and were {spelled(skill.width)} points wide on "

@@ -43,7 +43,8 @@ def policy_blocks(plan: PlanEvidence, settings: Plan) -> Iterator[Block]:
     ]
     note = (
         "Each tile is divided by the rounded share of patients given each action, from the bottom in the "
-        "legend's order. Places with a dash have too few patients to show."
+        f"legend's order. Places with a dash have too few patients to show. Where {FEW} had an action, "
+        "usual care's tile has the practice model's chances in place of the recorded shares."
     )
     height = 1.3 + 1.05 * len(picture.bands) + legend_height(picture.actions)
     draw = partial(_draw, picture, settings)

@@ -116,19 +116,10 @@ def _calibration(practice: PracticeEvidence) -> Iterator[Block]:
 
 
 def _labels(practice: PracticeEvidence) -> Iterator[Block]:
-    def group_and_name(label: str, is_cluster: bool) -> tuple[str, str]:
-        cluster, column, value = ("Clusters", "", label) if is_cluster else label.split("/", 2)
-        return f"{cluster}: {column}" if column else cluster, value
-
     rows: list[list[Cell]] = [
-        [
-            *group_and_name(each.label, each.is_cluster),
-            counted(each.chosen),
-            each.auroc,
-            each.auprc,
-            each.gain,
-        ]
+        [": ".join(group) or "Clusters", name, counted(each.chosen), each.auroc, each.auprc, each.gain]
         for each in practice.labels
+        for *group, name in [each.path]
     ]
     if not rows:
         return

@@ -28,8 +28,7 @@ def _of_plan(plan: PlanEvidence) -> Iterator[Performance]:
     yield Performance("Outcome gain (points)", planned.outcome_gain)
     yield Performance(in_units("Added cost", plan.currency), planned.added_cost)
     for each in plan.subgroups:
-        if each.net_benefit_gain:
-            yield Performance(gain, each.net_benefit_gain, f"{each.feature} ({each.level})")
+        yield Performance(gain, each.net_benefit_gain, f"{each.feature} ({each.level})")
 
 
 def _of_practice(practice: PracticeEvidence) -> Iterator[Performance]:

@@ -35,18 +35,21 @@ def model_name(key: str) -> str:
     return _MODELS.get(key) or f"{encoder.upper()}, {decoder}".removesuffix(", ")
 
 
-def spelled(value: Cell, spec: str = "") -> str:
-    """A cell as the page shows it: with a real minus sign, and a dash where there is no figure."""
+def spelled(value: Cell, spec: str = "", bound: bool = False) -> str:
+    """A cell as the page shows it: with a real minus sign, and a dash where there is no figure.
+
+    What rounds to zero has no sign, unless it is the `bound` of an interval: that says whether zero is inside.
+    """
     if isinstance(value, str):
         return value
     if isinstance(value, Estimate):
         spec = fitted(spec, [value])
-        return f"{spelled(value.estimate, spec)} ({spelled(value.low, spec)} to {spelled(value.high, spec)})"
+        low, high = (spelled(end, spec, bound=True) for end in (value.low, value.high))
+        return f"{spelled(value.estimate, spec)} ({low} to {high})"
     if value is None or not math.isfinite(value):
         return "–"
-    spec = fitted(spec, [value])
-    # A bound that rounds to zero keeps its sign, which says whether the interval holds zero.
-    return format(round(float(value), 9) or 0.0, spec).replace("-", "−")
+    text = format(round(float(value), 9) or 0.0, fitted(spec, [value]))
+    return text.replace("-", "−") if bound or text.strip("+-0.%") else text.lstrip("+-")
 
 
 def fitted(spec: str, cells: Iterable[Cell]) -> str:

@@ -63,6 +63,11 @@ def test_acceptability_matches_the_normal_closed_form():
     assert found[:, 1] == pytest.approx(norm.cdf(benefit.mean(0) / benefit.std(0) * 20), abs=0.01)
 
 
+def test_a_gain_of_nothing_is_drawn_as_exactly_nothing():
+    scores = np.random.default_rng(0).normal(size=(50, 5)) * [1, 0, 300, 0, 1]
+    assert not sampling_draws(scores, 100, seed=0)[:, [1, 3]].any()
+
+
 def test_identical_policies_share_their_chance():
     draws = sampling_draws(np.random.default_rng(0).normal(size=(50, 1)).repeat(2, 1), 100, seed=0)
     assert acceptability(draws, np.ones_like(draws), np.array([0.0, 10])) == pytest.approx(0.5)

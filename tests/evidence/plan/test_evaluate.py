@@ -8,9 +8,11 @@ from pydantic import TypeAdapter
 from treatwise.demo.clinic import CLINICS
 from treatwise.demo.clinic_files import clinic_study
 from treatwise.errors import TreatwiseError
-from treatwise.evidence.plan.evaluate import evaluate_plan, judge_plan
+from treatwise.evidence.plan.evaluate import evaluate_plan, plan_verdict
 from treatwise.evidence.plan.results import PlanEvidence
+from treatwise.planning.courses import Ending
 from treatwise.planning.fitting import fit_planner
+from treatwise.planning.schedule import find_courses
 from treatwise.records.read import read_records
 from treatwise.study import load_study
 
@@ -29,8 +31,9 @@ def evaluated(demo):
 
 
 def test_the_demo_clinic_is_better_and_fit_says_the_same(demo, evaluated):
-    evidence, verdict = evaluated[0], judge_plan(*demo, folds=halves(demo[1]))
+    evidence, (verdict, _) = evaluated[0], plan_verdict(*demo, folds=halves(demo[1]))
     assert (evidence.verdict, evidence.reason) == ("better", verdict.reason)
+    assert verdict.reason.endswith(evidence.sensitivity[0].conclusion)
     assert evidence.policies["planned"].net_benefit_gain == verdict.net_benefit_gain
     assert set(json.loads(as_json(evidence))["policies"]) == {
         "planned",
@@ -101,22 +104,41 @@ def test_a_split_in_time_scores_only_the_later_patients(demo):
     assert forecasts.patient.min() >= 700
 
 
-def test_a_small_cohort_gets_finite_figures_and_no_claim(demo):
+@pytest.fixture(scope="module")
+def small(demo):
     study, records = demo[0], demo[1].take(np.arange(40))
-    evidence, _ = evaluate_plan(study, records, folds=halves(records))
+    return evaluate_plan(study, records, folds=halves(records))[0], find_courses(study, records)
+
+
+def test_a_small_cohort_gets_finite_figures_and_no_claim(small):
+    evidence = small[0]
     assert json.loads(as_json(evidence))["verdict"] == "not shown"
+
+
+def test_no_share_or_effective_size_counts_a_small_group(small):
+    evidence, courses = small
+    assert 0 < (courses.ending == Ending.DROPPED).sum() < 11
+    assert {values.retention for each in evidence.policies.values() for values in (each, each.fitted_q)} == {
+        None
+    }
+    overlaps = [each.overlap for each in evidence.policies.values()]
+    assert {each.whole_course_patients for each in overlaps} <= {0, 10, 20, 30, 40}
+    assert {each.agreement for each in overlaps} <= set(np.arange(21) / 20)
+    shares = {each.observed_in_care for each in evidence.ground_truth.visits} - {None}
+    assert 1 in shares
+    assert (np.diff(sorted(shares)) * 40 > 10.5).all()
 
 
 def test_a_tiny_cohort_is_refused_by_evaluate_and_not_shown_by_fit(demo):
     study, records = demo[0], demo[1].take(np.arange(18))
     with pytest.raises(TreatwiseError, match="Too few held-out patients"):
         evaluate_plan(study, records)
-    assert judge_plan(study, records).verdict == "not shown"
+    assert plan_verdict(study, records)[0].verdict == "not shown"
 
 
 def test_a_gain_from_ending_care_that_nobody_was_seen_after_is_not_shown(shared):
     study = load_study(shared / "cohorts/depression_cbt/study.toml")
-    verdict = judge_plan(study, read_records(study))
+    verdict, _ = plan_verdict(study, read_records(study))
     assert verdict.net_benefit_gain.low > 0
     assert verdict.verdict == "not shown"
     assert "end of care" in verdict.reason

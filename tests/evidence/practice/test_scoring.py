@@ -105,20 +105,7 @@ def test_awkward_cohorts_give_finite_figures_that_say_what_was_left_out(shape, c
 
 
 def test_a_rare_label_is_neither_named_nor_left_to_subtraction():
-    evidence = scored(drugs=("a", "a", "b") * 40 + ("rare",), operated=0)
+    evidence = scored(drugs=("a", "a", "a", "b", "b", "c") * 20 + ("rare",), operated=0)
     assert "rare" not in json.dumps(asdict(evidence))
-    counts = {each.label: each.chosen for each in evidence.labels}
-    assert counts["systemic/drug/a"] > 0
-    assert counts["systemic/drug/b"] is None
-
-
-def test_a_few_untreated_patients_cannot_be_counted_from_the_treated():
-    evidence = scored(patients=150, untreated=3)
-    comparisons = [
-        evidence.overall,
-        evidence.first_decisions,
-        *(each.comparison for each in evidence.subgroups),
-    ]
-    assert evidence.never_treated is None
-    assert {each.patients for each in comparisons} == {None}
-    assert evidence.first_decisions.decisions is None
+    counted = {each.label[-1]: each.chosen is not None for each in evidence.labels}
+    assert counted == {"a": False, "b": True, "c": False}  # the commonest's would follow from a share

@@ -33,6 +33,7 @@ def weigh_costs(tried: Mapping[str, Tried], across_worth: tuple[AtWorth, ...], s
     usual = comparisons[0].usual.mean(0)
     levels = dict(compress(zip(keys, usual + gains.mean(0), strict=True), kept))
     chances = acceptability(outcomes[:, kept], costs[:, kept], worths)
+    ahead = worths[:, None] * outcomes[:, plan] > costs[:, plan]
     return Economics(
         strategies=frontier(
             {key: (float(each[Measure.OUTCOME]), float(spending(each))) for key, each in levels.items()}
@@ -41,9 +42,7 @@ def weigh_costs(tried: Mapping[str, Tried], across_worth: tuple[AtWorth, ...], s
         plane=tuple(zip(outcomes[:_DRAWN, plan].tolist(), costs[:_DRAWN, plan].tolist(), strict=True)),
         worths=tuple(worths.tolist()),
         acceptability={key: tuple(each) for key, each in zip(levels, chances.T.tolist(), strict=True)},
-        plan_beats_usual=tuple(
-            acceptability(outcomes[:, [0, plan]], costs[:, [0, plan]], worths)[:, 1].tolist()
-        ),
+        plan_beats_usual=tuple(ahead.mean(axis=1).tolist()),
         across_worth=across_worth,
     )
 
@@ -88,10 +87,11 @@ def frontier(points: Mapping[str, tuple[float, float]]) -> tuple[Strategy, ...]:
 def sampling_draws(
     scores: Annotated[Array, "patient figure"], draws: int, seed: int
 ) -> Annotated[Array, "draw figure"]:
-    """Draws of the scores' means from their joint normal sampling distribution."""
+    """Draws of the scores' means from their joint normal sampling distribution. A constant stays exact."""
     covariance = np.cov(scores, rowvar=False) / len(scores)
     random = np.random.default_rng(seed)
-    return random.multivariate_normal(scores.mean(0), covariance, draws, method="eigh", check_valid="ignore")
+    drawn = random.multivariate_normal(scores.mean(0), covariance, draws, method="eigh", check_valid="ignore")
+    return np.where(covariance.diagonal() > 0, drawn, scores.mean(0))
 
 
 def acceptability(

@@ -8,18 +8,20 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
-from treatwise.evidence.plan import sensitivity
+from treatwise.evidence.disclosure import Ledger, in_tens
 from treatwise.evidence.plan.economics import weigh_costs
 from treatwise.evidence.plan.estimation import Estimation, Tried
 from treatwise.evidence.plan.forecasts import forecast_skill
+from treatwise.evidence.plan.gains import Comparison
 from treatwise.evidence.plan.ground_truth import ground_truth
 from treatwise.evidence.plan.papers import always_label, counted_model, paper_policies
 from treatwise.evidence.plan.picture import policy_picture
-from treatwise.evidence.plan.results import AtWorth, PlanEvidence, PolicyEvidence, Sensitivity, Subgroup
+from treatwise.evidence.plan.results import AtWorth, PlanEvidence, PolicyEvidence, Subgroup, Values
+from treatwise.evidence.plan.sensitivity import vary_all
 from treatwise.evidence.plan.trial import Choices, Parts, Trial, hold_trial
 from treatwise.evidence.plan.verdict import judge
 from treatwise.evidence.subgroups import find_subgroups
-from treatwise.findings import SMALLEST_GROUP, Finding
+from treatwise.findings import Finding
 from treatwise.model.card import Verdict
 from treatwise.planning.courses import Courses, Ending
 from treatwise.planning.forecasts import Forecasts
@@ -34,17 +36,16 @@ from treatwise.records.records import Records
 from treatwise.study import Study
 
 _WORTHS = (0.25, 0.5, 1, 2, 4)
-_WEAK_CONFOUNDER = 0.02
 
 
-def judge_plan(
+def plan_verdict(
     study: Study,
     records: Records,
     seed: int = 0,
     folds: Annotated[Array, "patient"] | None = None,
     classifier: Classifier | None = None,
-) -> Verdict:
-    """The verdict of `evaluate_plan`, without the rest of its work.
+) -> tuple[Verdict, tuple[Finding, ...]]:
+    """The verdict of `evaluate_plan` and the cautions that go with it, without the rest of its work.
 
     A cohort that is large enough to plan from, but not to hold patients out of, gets `not shown`.
     """
@@ -53,10 +54,10 @@ def judge_plan(
     try:
         estimation = Estimation(hold_trial(study, courses, folds, seed, classifier=classifier))
     except TreatwiseError as error:
-        return Verdict("not shown", f"The plan could not be tried on held-out patients. {error.problem}")
+        return Verdict("not shown", f"The plan could not be tried on held-out patients. {error.problem}"), ()
     found = judge(estimation)
     values = estimation.plan.robust.values()
-    return Verdict(found.verdict, found.reason, values.outcome_gain, values.net_benefit_gain)
+    return Verdict(found.verdict, found.reason, values.outcome_gain, values.net_benefit_gain), found.findings
 
 
 def evaluate_plan(
@@ -73,14 +74,14 @@ def evaluate_plan(
     Plans are cross-fitted over `folds`, or over `parts` for a split by site or time. A fitted `planner` is
     judged as it is, on records that should be new to it.
     """
-    outcome, plan = sections(study)
+    _, plan = sections(study)
     layout = lay_out(plan, records)
     folds = patient_folds(records, seed=seed) if folds is None else folds
     trial = hold_trial(study, layout.courses, folds, seed, parts, planner)
     estimation, forecasts = Estimation(trial), _forecasts(trial, records)
     found = judge(estimation)
     models, papers, findings = _follow_paper(trial, layout.courses)
-    tried, varied = _try_policies(estimation, papers), tuple(sensitivity.vary_all(estimation))
+    tried = _try_policies(estimation, papers)
     labels = {
         f"always {name}": always_label(trial.objective, place) for place, name in enumerate(plan.actions)
     }
@@ -95,15 +96,15 @@ def evaluate_plan(
         worth=plan.worth,
         currency=plan.currency,
         counted_visits=int((trial.objective.weights > 0).sum()),
-        policies={key: _publish(labels.get(key, key), each) for key, each in tried.items()},
+        policies={key: _publish(labels.get(key, key), each, trial.courses) for key, each in tried.items()},
         gain_with_usual_endings=estimation.gain_with_usual_endings,
-        sensitivity=varied,
+        sensitivity=tuple(vary_all(estimation)),
         economics=weigh_costs(tried, tuple(_across_worth(estimation)), seed),
-        picture=policy_picture(outcome, trial.courses, trial.beliefs.mean, estimation.planned.chances),
+        picture=policy_picture(trial, estimation.planned.chances),
         subgroups=tuple(_subgroups(study, records, estimation)),
         forecast=forecast_skill(forecasts, layout.scores),
         ground_truth=ground_truth(trial, models, {name: each.chances for name, each in papers.items()}, seed),
-        findings=(*findings, *_doubts(estimation, varied[0])),
+        findings=(*found.findings, *findings, *_doubts(estimation)),
     )
     return evidence, forecasts
 
@@ -143,14 +144,27 @@ def _try_policies(estimation: Estimation, papers: dict[str, Choices]) -> dict[st
     return {"planned": estimation.plan} | {key: estimation.try_policy(each) for key, each in others}
 
 
-def _publish(label: str, tried: Tried) -> PolicyEvidence:
-    followed = tried.overlap.whole_course_patients >= SMALLEST_GROUP
+def _publish(label: str, tried: Tried, courses: Courses) -> PolicyEvidence:
+    """Usual care's retention counts those who dropped out, and any other's less its gain is usual care's."""
+    dropped = int((courses.ending == Ending.DROPPED).sum())
+
+    def values(comparison: Comparison) -> Values:
+        found = comparison.values()
+        return replace(found, retention=None) if Ledger(len(courses)).near(dropped) else found
+
+    overlap = replace(
+        tried.overlap,
+        effective_patients=in_tens(tried.overlap.effective_patients),
+        whole_course_patients=in_tens(tried.overlap.whole_course_patients),
+    )
     return PolicyEvidence(
-        **vars(tried.robust.values()),
+        **vars(values(tried.robust)),
         label=label[0].upper() + label[1:],
-        fitted_q=tried.fitted_q.values(),
-        importance_sampling=tried.importance.values() if tried.importance and followed else None,
-        overlap=tried.overlap,
+        fitted_q=values(tried.fitted_q),
+        importance_sampling=values(tried.importance)
+        if tried.importance and overlap.whole_course_patients
+        else None,
+        overlap=overlap,
     )
 
 
@@ -186,7 +200,7 @@ def _method(trial: Trial) -> str:
     return "One plan was scored on patients from another time or place, against the usual care that they had."
 
 
-def _doubts(estimation: Estimation, confounding: Sensitivity) -> Iterator[Finding]:
+def _doubts(estimation: Estimation) -> Iterator[Finding]:
     trial, plan = estimation.trial, estimation.plan
     yield from {each.code: each for fit in trial.fits for each in fit.planner.findings}.values()
     if sum(fit.test.sum() for fit in trial.fits) > len(trial.courses):
@@ -204,8 +218,3 @@ def _doubts(estimation: Estimation, confounding: Sensitivity) -> Iterator[Findin
             "The doubly robust and fitted-Q gains disagree: a regression or the propensities fit poorly."
         )
         yield Finding("estimators_disagree", message)
-    if confounding.tipping_point is not None and confounding.tipping_point < _WEAK_CONFOUNDER:
-        message = (
-            "Even a weak unrecorded reason for the choice of treatment could account for the difference."
-        )
-        yield Finding("fragile_to_confounding", message)

@@ -6,7 +6,7 @@ from dataclasses import astuple, replace
 import numpy as np
 
 from treatwise.arrays import Array
-from treatwise.evidence.disclosure import is_small
+from treatwise.evidence.disclosure import Ledger, coarse, is_small
 from treatwise.evidence.plan.intervals import mean_interval
 from treatwise.evidence.plan.papers import paper_policies
 from treatwise.evidence.plan.simulated import GroundTruth, PaperColumns, Replay, VisitCheck
@@ -47,15 +47,16 @@ def ground_truth(
         *run_all(run, range(len(trial.fits)), "Checking the simulator", portable=True), strict=True
     )
     scores, in_care = np.vstack([each.score for each in usual]), np.vstack([each.in_care for each in usual])
+    ledger = Ledger(len(trial.courses), int((trial.courses.ending != Ending.DROPPED).sum()))
     visits = tuple(
-        _check(trial.courses, visit, scores[:, visit], in_care[:, visit])
+        _check(trial.courses, visit, scores[:, visit], in_care[:, visit], ledger)
         for visit in range(trial.courses.visits)
     )
     sizes = [len(each) for each in usual]
     replays = tuple(
         Replay(
             name,
-            PaperColumns(*astuple(replay_on_records(trial.courses, chosen[name], trial.objective))),
+            _published(replay_on_records(trial.courses, chosen[name], trial.objective), len(trial.courses)),
             PaperColumns(*np.average([astuple(table[name]) for table in tables], 0, sizes).tolist()),
         )
         for name in tables[0]
@@ -75,10 +76,15 @@ def replay_on_records(courses: Courses, chances: Array, objective: Objective) ->
     return course_results(replace(courses, action=np.where(going, action, NO_ACTION)), change, objective)
 
 
-def _check(courses: Courses, visit: int, simulated: Array, in_care: Array) -> VisitCheck:
+def _published(results: PaperResults, patients: int) -> PaperColumns:
+    return PaperColumns(*astuple(replace(results, max_dosage=coarse(results.max_dosage, patients))))
+
+
+def _check(courses: Courses, visit: int, simulated: Array, in_care: Array, ledger: Ledger) -> VisitCheck:
+    """The share in care is withheld if, beside the counts in the `ledger`, it would count a few who left."""
     present = courses.in_care[(courses.ending != Ending.OPEN) | (courses.last >= visit), visit]
     observed, simulated = (scores[np.isfinite(scores)] for scores in (courses.score[:, visit], simulated))
-    withheld = not len(present) or is_small(present.sum()) or is_small((~present).sum())
+    withheld = not len(present) or is_small((~present).sum()) or not ledger.admit(int(present.sum()))
     return VisitCheck(
         visit,
         observed_in_care=None if withheld else round(float(present.mean()), 2),

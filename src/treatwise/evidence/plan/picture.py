@@ -6,21 +6,18 @@ from typing import Annotated
 import numpy as np
 
 from treatwise.arrays import Array
-from treatwise.evidence.disclosure import withheld
+from treatwise.evidence.disclosure import is_small, withheld
 from treatwise.evidence.plan.results import PolicyCell, PolicyPicture
-from treatwise.planning.courses import Courses, one_hot
+from treatwise.evidence.plan.trial import Trial
+from treatwise.planning.courses import one_hot
 from treatwise.study.plan import Outcome
 
 _BANDS = 5
 
 
-def policy_picture(
-    outcome: Outcome,
-    courses: Courses,
-    severity: Annotated[Array, "patient visit"],
-    planned: Annotated[Array, "patient visit action"],
-) -> PolicyPicture:
+def policy_picture(trial: Trial, planned: Annotated[Array, "patient visit action"]) -> PolicyPicture:
     """Shares of each action at the recorded decisions, in cells of enough patients."""
+    outcome, courses, severity = trial.objective.outcome, trial.courses, trial.beliefs.mean
     decided = courses.decided & (courses.action >= 0)
     cuts = _cuts(outcome, severity[decided])
     edges = [outcome.range[0], *cuts, outcome.range[1]]
@@ -28,18 +25,19 @@ def policy_picture(
     band = np.searchsorted(cuts, severity)
     if outcome.better == "higher":
         bands, band = bands[::-1], len(cuts) - band
-    usual = one_hot(courses.action, len(courses.actions))
+    recorded = one_hot(courses.action, len(courses.actions))
     cells = []
     for visit in range(courses.visits - 1):
         sizes = np.bincount(band[decided[:, visit], visit], minlength=len(bands))
         for place in np.flatnonzero((sizes > 0) & ~withheld(sizes)):
             members = decided[:, visit] & (band[:, visit] == place)
-            shares = (_coarse(each[members, visit].mean(0)) for each in (planned, usual))
+            usual = trial.usual if any(map(is_small, recorded[members, visit].sum(0))) else recorded
+            shares = (_twentieths(each[members, visit].mean(0)) for each in (planned, usual))
             cells.append(PolicyCell(visit, int(place), -(-int(sizes[place]) // 10) * 10, *shares))
     return PolicyPicture(courses.actions, tuple(bands), tuple(cells))
 
 
-def _coarse(shares: Annotated[Array, "action"]) -> tuple[float, ...]:
+def _twentieths(shares: Annotated[Array, "action"]) -> tuple[float, ...]:
     """Whole twentieths that keep the total."""
     return tuple((np.diff(np.round(20 * shares.cumsum()), prepend=0) / 20).tolist())
 

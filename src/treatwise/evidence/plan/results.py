@@ -19,7 +19,7 @@ class Values:
     """What a policy gives per patient, by one estimator. `retention` is the share who never drop out."""
 
     outcome: Estimate
-    retention: Estimate
+    retention: Estimate | None
     cost: Estimate
     net_benefit: Estimate
     outcome_gain: Estimate
@@ -35,7 +35,8 @@ class Overlap:
     `effective_patients` is Kish's effective sample size of the doubly robust weights, per visit;
     `whole_course_patients` is that of the importance weights over whole courses. `agreement` is
     the share of recorded decisions at which the policy chooses what was done, and `unsupported` the share at
-    which it chooses a treatment that usual care almost never gives such a patient.
+    which it chooses a treatment that usual care almost never gives such a patient. Under usual care or a fixed
+    action the first three count patients, so they are published rounded.
     """
 
     effective_patients: float
@@ -121,7 +122,8 @@ class Economics:
 class PolicyCell:
     """The share of each action among patients in care at a `visit` (0 is intake) in a `band` of severity.
 
-    `patients` is rounded up to tens and the shares to twentieths, so that they count no small group.
+    `patients` is rounded up to tens and the shares to twentieths. Where few had an action, `usual` has the
+    practice model's chances in place of the recorded shares. So none counts a small group.
     """
 
     visit: int
@@ -147,8 +149,8 @@ class Subgroup:
     feature: str
     level: str
     patients: int | None
-    outcome_gain: Estimate | None
-    net_benefit_gain: Estimate | None
+    outcome_gain: Estimate
+    net_benefit_gain: Estimate
 
 
 @dataclass(frozen=True)
@@ -179,7 +181,7 @@ class PlanEvidence:
     needed: str
     estimator: str
     method: str
-    patients: int
+    patients: int | None
     worth: float
     currency: str
     counted_visits: int

@@ -10,6 +10,7 @@ from typing import Annotated
 import numpy as np
 
 from treatwise.arrays import Array
+from treatwise.evidence.disclosure import coarse
 from treatwise.evidence.plan.intervals import effective_size
 from treatwise.evidence.plan.off_policy import Scores
 from treatwise.evidence.plan.results import Overlap
@@ -79,6 +80,6 @@ def overlap(trial: Trial, policy: Conduct, robust: Scores, importance: Scores | 
     return Overlap(
         effective_patients=min(effective_size(robust.weights) / max(float(visits), 1), len(courses)),
         whole_course_patients=min(whole, default=0.0),
-        agreement=float(agreement[decided].mean()),
+        agreement=coarse(float(agreement[decided].mean()), int(decided.sum())),
         unsupported=float(unsupported[decided].mean()),
     )

@@ -128,8 +128,8 @@ def hold_trial(
         )
     local = run_folds("plan", Planner, fit, [train for train, _ in parts], "Fitting held-out plans")
     tests = np.array([test for _, test in parts])
-    places = np.flatnonzero(tests.any(axis=0))
-    places = places[thinned(len(places) * courses.visits, MOST_VISITS)]
+    places = np.nonzero(tests)[1]  # part by part, so that folds dealt in turn are thinned alike
+    places = np.sort(places[thinned(len(places) * courses.visits, MOST_VISITS)])
     present, part = np.unique(tests.argmax(axis=0)[places], return_inverse=True)
     fits = tuple(Fit(planner or local[each], *parts[each]) for each in present)
     objective = state_objective(*sections(study), courses)

@@ -1,14 +1,15 @@
 """The rule that turns the doubly robust estimates into `better`, `worse` or `not shown`."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from treatwise.estimate import Estimate
 from treatwise.evidence.plan.estimation import Estimation
 from treatwise.evidence.plan.results import Overlap, Values
 from treatwise.evidence.plan.rewards import LEAST_CHANCE_OF_A_SCORE
-from treatwise.evidence.plan.sensitivity import RELAPSE, gain_if
+from treatwise.evidence.plan.sensitivity import RELAPSE, confounding, gain_if
+from treatwise.findings import Finding
 
 FEWEST_EFFECTIVE = 50
 """Below this effective sample size an interval's own width is too uncertain to conclude from."""
@@ -16,6 +17,12 @@ MOST_UNSUPPORTED = 0.05
 """The share of a policy's choices that may be ones that usual care almost never makes."""
 MOST_UNSCORED = 0.25
 """The share of the outcome that may be counted at visits where scores are too rare to be weighted for."""
+
+_WEAK_CONFOUNDER = 0.02
+_FRAGILE = Finding(
+    "fragile_to_confounding",
+    "Even a weak unrecorded reason for the choice of treatment could account for the difference.",
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,7 @@ class Judgement:
     verdict: Literal["better", "worse", "not shown"]
     reason: str
     needed: str = ""
+    findings: tuple[Finding, ...] = ()
 
 
 def is_supported(overlap: Overlap) -> bool:
@@ -36,7 +44,7 @@ def judge(estimation: Estimation) -> Judgement:
     """The verdict on a trial's plan.
 
     Its gain must hold if clinicians go on deciding when care ends, and if patients then lose a further
-    reliable change over the length of a course.
+    reliable change over the length of a course. `better` and `worse` say what confounding would overturn them.
     """
     plan, objective = estimation.plan, estimation.trial.objective
     if _unscored(estimation) > MOST_UNSCORED:
@@ -56,7 +64,12 @@ def judge(estimation: Estimation) -> Judgement:
             ),
         }
     patients = len(estimation.trial.courses)
-    return decide(plan.robust.values(), plan.overlap, without_stop, patients, objective.plan.currency)
+    found = decide(plan.robust.values(), plan.overlap, without_stop, patients, objective.plan.currency)
+    if found.verdict == "not shown":
+        return found
+    hidden = confounding(plan.robust, estimation.episodes, plan.scores)
+    fragile = hidden.tipping_point is not None and hidden.tipping_point < _WEAK_CONFOUNDER
+    return replace(found, reason=f"{found.reason} {hidden.conclusion}", findings=(_FRAGILE,) * fragile)
 
 
 def decide(

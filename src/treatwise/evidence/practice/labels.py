@@ -18,10 +18,11 @@ def label_scores(contest: Contest, main: str, rival: str | None) -> tuple[LabelS
     for label in contest.ranked_labels:
         sides = (decisions.chosen[:, label], decisions.known[:, label] & ~decisions.chosen[:, label])
         listed[label] = min(count_patients(decisions.patient[side]) for side in sides) >= SMALLEST_GROUP
-    uncounted = _revealing(decisions, listed)
+    uncounted = _revealing(decisions, listed, contest.labels)
     return tuple(
         LabelScores(
             hierarchy.labels[label],
+            hierarchy.paths[label],
             bool(hierarchy.is_cluster[label]),
             None if uncounted[label] else int(decisions.chosen[:, label].sum()),
             interval(auroc, 0, 1),
@@ -34,17 +35,26 @@ def label_scores(contest: Contest, main: str, rival: str | None) -> tuple[LabelS
     )
 
 
-def _revealing(decisions: Decisions, listed: Array) -> Array:
-    """In each choice, the rarest listed label, if what the listed ones leave over is a small group.
+def _revealing(decisions: Decisions, listed: Array, scored: Array) -> Array:
+    """The labels whose counts would give a small group away.
 
-    A cluster's features go with it, since their counts add up to its own.
+    In each choice, that is the rarest listed label, if the listed ones leave few over of the cluster's
+    decisions or of all. A cluster's features go with it, since their counts add up to its own.
     """
-    hierarchy = decisions.hierarchy
+
+    def without(labels: Array) -> Array:
+        return np.asarray(~decisions.chosen[:, labels].any(axis=1))
+
+    def few(rows: Array) -> bool:
+        return is_small(count_patients(decisions.patient[rows]))
+
+    hierarchy, counts = decisions.hierarchy, decisions.chosen.sum(axis=0)
     hidden = np.zeros_like(listed)
     for group in np.unique(hierarchy.group_of[listed]):
         labels = np.flatnonzero(listed & (hierarchy.group_of == group))
-        chosen = decisions.chosen[:, labels]
-        faced = decisions.chosen[:, hierarchy.cluster_of[labels[0]]] | (group == 0)
-        if is_small(count_patients(decisions.patient[faced & ~chosen.any(axis=1)])):
-            hidden[labels[chosen.sum(axis=0).argmin()]] = True
+        left = without(labels)
+        if few(left) or (group and few(left & decisions.chosen[:, hierarchy.cluster_of[labels[0]]])):
+            hidden[labels[counts[labels].argmin()]] = True
+    # The commonest label's count, over how often naming it is right, is the decisions with a scored label.
+    hidden[scored[counts[scored].argmax()]] |= few(without(scored))
     return np.asarray(hidden | hidden[hierarchy.cluster_of])

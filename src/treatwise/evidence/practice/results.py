@@ -1,6 +1,6 @@
 """What an evaluation of the practice model found. A count is None where it would give a small group away."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from treatwise.estimate import Estimate
 from treatwise.evidence.held_out import SplitKind
@@ -31,6 +31,7 @@ class LabelScores:
     """One label under the study's model, and its gain in AUPRC over the strongest baseline."""
 
     label: str
+    path: tuple[str, ...]
     is_cluster: bool
     chosen: int | None
     auroc: Estimate
@@ -97,12 +98,6 @@ class PracticeEvidence:
     subgroups: tuple[SubgroupScores, ...] = ()
     never_treated: float | None = None
     findings: tuple[Finding, ...] = ()
-
-    def without_subgroup_sizes(self) -> "PracticeEvidence":
-        unsized = (
-            replace(each, comparison=replace(each.comparison, patients=None)) for each in self.subgroups
-        )
-        return replace(self, subgroups=tuple(unsized))
 
     def __repr__(self) -> str:
         scores = self.overall.scores[self.main] if self.overall else {}

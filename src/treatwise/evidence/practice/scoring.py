@@ -52,8 +52,6 @@ def score_practice(held_out: HeldOut, records: Records, study: Study, seed: int 
     )
     evidence = _with_labels(evidence, contest, held_out)
     evidence = _with_slices(evidence, contest, held_out, find_subgroups(study, records, scored))
-    if is_small(len(records) - patients) or evidence.never_treated is None:
-        evidence = _without_patient_counts(evidence)
     return replace(evidence, findings=(*held_out.findings, *left_out(contest), *doubts(evidence, patients)))
 
 
@@ -135,24 +133,8 @@ def _with_slices(
         contest.among(rows, usual).compare(main) if size >= SMALLEST_GROUP else None
         for rows, size in zip((first, change), sizes, strict=False)
     ]
-    # Beside the overall figures, these would give away the decisions that are in neither.
-    if any(map(is_small, sizes)):
+    # Beside the overall counts, these would give away the decisions in neither, or those who never changed.
+    if any(map(is_small, (*sizes, sizes[0] - sizes[1]))):
         slices = [each and replace(each, decisions=None, patients=None) for each in slices]
     by_subgroup = tuple(map(of_subgroup, subgroups))
     return replace(evidence, first_decisions=slices[0], changes=slices[1], subgroups=by_subgroup)
-
-
-def _without_patient_counts(evidence: PracticeEvidence) -> PracticeEvidence:
-    """Withhold every count that adds up to the patients scored, when few of the cohort are not among them."""
-
-    def blanked(comparison: Comparison | None) -> Comparison | None:
-        return comparison and replace(comparison, patients=None)
-
-    first = evidence.first_decisions
-    return replace(
-        evidence.without_subgroup_sizes(),
-        overall=blanked(evidence.overall),
-        clusters=blanked(evidence.clusters),
-        first_decisions=first and replace(first, decisions=None, patients=None),
-        changes=evidence.changes and replace(evidence.changes, decisions=None, patients=None),
-    )

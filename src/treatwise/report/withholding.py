@@ -1,0 +1,89 @@
+"""Counts that are safe in one part of an evaluation, but would give a small group away beside another's."""
+
+from dataclasses import replace
+
+from treatwise.evidence.disclosure import Ledger, in_tens
+from treatwise.evidence.plan.results import PlanEvidence
+from treatwise.evidence.practice.results import Comparison, PracticeEvidence
+from treatwise.findings import SMALLEST_GROUP
+from treatwise.records.records import Records
+from treatwise.report.account import Account, account_for
+
+
+def withhold(
+    records: Records, practice: PracticeEvidence | None, plan: PlanEvidence | None
+) -> tuple[Account, PracticeEvidence | None, PlanEvidence | None]:
+    """The parts of an evaluation as they may be published together.
+
+    Totals go into a ledger in this order: all patients, those treated, those with a course, the decisions,
+    and the patients with one. A total that it refuses is withheld, with every count that adds up to it.
+    """
+    patients = len(records)
+    ledger, uncounted = Ledger(patients), set()
+    if practice and practice.never_treated is not None:
+        ledger.admit(round(patients * (1 - practice.never_treated)))
+    if plan and plan.patients and not ledger.admit(plan.patients):
+        plan = _plan_without_patients(plan, min(ledger.near(plan.patients)))
+    if practice and (overall := practice.overall):
+        decisions = ledger.admit(overall.decisions or 0)
+        counted = decisions and ledger.admit(overall.patients or 0)
+        # The plan's subgroups also hold patients with no decision, whom the difference in size would count.
+        practice = _practice_with(practice, decisions, counted, subgroups=counted and plan is None)
+        hidden = {each.label for each in practice.labels if each.is_cluster and each.chosen is None}
+        uncounted = hidden if decisions else set(records.rows_read) - {"patients"}
+    totals = [patients, *([patients + plan.forecast.scores] if plan else [])]
+    if practice and practice.overall and practice.overall.decisions:
+        totals.append(practice.overall.decisions)
+    return account_for(records, totals, uncounted), practice, plan
+
+
+def _plan_without_patients(plan: PlanEvidence, published: int) -> PlanEvidence:
+    """Usual care's effective sample is its patients, so it is capped well below the `published` total."""
+    most = in_tens(published - SMALLEST_GROUP)
+    policies = {
+        key: replace(
+            each,
+            overlap=replace(
+                each.overlap,
+                effective_patients=min(each.overlap.effective_patients, most),
+                whole_course_patients=min(each.overlap.whole_course_patients, most),
+            ),
+        )
+        for key, each in plan.policies.items()
+    }
+    subgroups = tuple(replace(each, patients=None) for each in plan.subgroups)
+    return replace(plan, patients=None, policies=policies, subgroups=subgroups)
+
+
+def _practice_with(
+    practice: PracticeEvidence, decisions: bool, patients: bool, subgroups: bool
+) -> PracticeEvidence:
+    """With only the counts that are named. First decisions count patients, and changes may be all the rest."""
+
+    def counting(each: Comparison, decisions: bool, patients: bool) -> Comparison:
+        return replace(
+            each,
+            decisions=each.decisions if decisions else None,
+            patients=each.patients if patients else None,
+        )
+
+    overall, clusters = (
+        each and counting(each, decisions, patients) for each in (practice.overall, practice.clusters)
+    )
+    first, changes = (
+        each and counting(each, patients, patients) for each in (practice.first_decisions, practice.changes)
+    )
+    return replace(
+        practice,
+        overall=overall,
+        clusters=clusters,
+        first_decisions=first,
+        changes=changes,
+        labels=practice.labels
+        if decisions
+        else tuple(replace(each, chosen=None) for each in practice.labels),
+        subgroups=tuple(
+            replace(each, comparison=counting(each.comparison, False, subgroups))
+            for each in practice.subgroups
+        ),
+    )
