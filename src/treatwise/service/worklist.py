@@ -128,9 +128,8 @@ def _listed(
 
 
 def _warnings(planner: Planner, records: Records, in_care: Array) -> Iterator[tuple[int, list[str]]]:
-    for some in np.split(in_care, range(_PATIENTS_AT_ONCE, len(in_care), _PATIENTS_AT_ONCE)):
-        for place, advice in zip(
-            some.tolist(), planner.advise(records, some) if len(some) else (), strict=True
-        ):
-            if codes := [flag.code for flag in advice.flags if flag.severity == "warning"]:
-                yield place, codes
+    for start in range(0, len(in_care), _PATIENTS_AT_ONCE):
+        some = in_care[start : start + _PATIENTS_AT_ONCE]
+        for place, flags in zip(some.tolist(), planner.warnings(records.take(some)), strict=True):
+            if flags:
+                yield place, [flag.code for flag in flags]

@@ -134,7 +134,7 @@ def _option(option: Option, currency: str) -> str:
     end = option.course[-1]
     return (
         f"{option.action}: net benefit {amount(option.net_benefit, currency)}, cost {amount(option.cost, currency)}, "
-        f"score at the last visit {end.mean:.1f} ({end.low:.1f} to {end.high:.1f}). {option.reason}"
+        f"score at visit {end.visit}: {end.mean:.1f} ({end.low:.1f} to {end.high:.1f}). {option.reason}"
     )
 
 
