@@ -92,7 +92,7 @@ class ColumnReader:
 
     def _look_numeric(self, name: str, numbers: Numbers) -> bool:
         cells, read = numbers.cells, ~np.isnan(numbers.values)
-        if matching(cells.texts, r"^0\d+$").any():
+        if numbers.are_bands or matching(cells.texts, r"^0\d+$").any():
             return False
         amounts = numbers.stray & matching(cells.texts, WITH_UNIT)
         words = numbers.stray & ~amounts if read.any() or amounts.sum() > MOST_GRADES else numbers.stray

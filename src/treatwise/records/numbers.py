@@ -44,6 +44,12 @@ class Numbers:
     stray: Annotated[Array, "text"]
     doubtful: Annotated[Array, "text"]
 
+    @property
+    def are_bands(self) -> bool:
+        """Whether every number is a bound, as in "<65" and "≥65": two categories, not twice 65."""
+        read = ~np.isnan(self.values)
+        return bool(read.any() and matching(self.cells.texts, "^[<>≤≥]")[read].all())
+
     def by_row(self, remedy: str | None = "") -> Annotated[Array, "row"]:
         """The column's numbers. Stray text is refused with `remedy` or, if that is None, gives NaN."""
         if remedy is not None and self.stray.any():

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.records.studies import DRUGS, facts, read
+from tests.records.studies import DRUGS, facts, read, read_feature, values
 from treatwise.errors import TreatwiseError
 
 
@@ -19,11 +19,21 @@ def test_a_query_sees_clean_typed_tables(tmp_path, names):
     ]
 
 
-def test_a_query_leaves_codes_as_they_are_spelled(tmp_path):
-    records = read(
-        tmp_path, DRUGS + 'query = "FROM source"', drugs="patient,time,name\n1,0,250.1\n1,1,250.10\n"
-    )
-    assert [fact[2] for fact in facts(records)] == ["drug/name/250.1", "drug/name/250.10"]
+@pytest.mark.parametrize("cells", [("250.1", "250.10"), ("10 mg", "20 mg"), ("none", "1"), ("2", "3.5")])
+def test_a_query_leaves_categories_as_they_are_spelled(tmp_path, cells):
+    drugs = "patient,time,name\n1,0,{}\n1,1,{}\n".format(*cells)
+    records = read(tmp_path, DRUGS + 'query = "FROM source"', drugs=drugs)
+    assert [fact[2] for fact in facts(records)] == [f"drug/name/{cell}" for cell in cells]
+
+
+@pytest.mark.parametrize("cells", [("<65", ">=65"), ("None", "unknown")])
+def test_a_query_makes_no_numbers_of_a_feature_that_has_none(tmp_path, cells):
+    assert values(read_feature(tmp_path, cells, 'query = "FROM source"').features["x"]) == list(cells)
+
+
+def test_a_query_does_not_turn_weeks_into_days(tmp_path):
+    with pytest.raises(TreatwiseError, match="time with a unit"):
+        read(tmp_path, DRUGS + 'query = "FROM source"', drugs="patient,time,name\n1,6 weeks,a\n")
 
 
 @pytest.mark.parametrize(

@@ -57,6 +57,12 @@ def test_broken_files_are_refused_at_their_row(tmp_path, content, message):
         read(tmp_path, DRUGS, drugs=content)
 
 
+@pytest.mark.parametrize("name", ["≥65", "€5", "×"])
+def test_symbols_in_utf_8_are_not_taken_for_windows_letters(tmp_path, name):
+    records = read(tmp_path, DRUGS, drugs=f"patient,time,name\n0,0,{name}\n1,1,{name}\n")
+    assert facts(records)[0][2] == f"drug/name/{name}"
+
+
 def test_a_windows_letter_far_down_a_long_file_is_read(tmp_path):
     drugs = "patient,time,name\n" + "1,1,tamoxifen citrate\n" * 30_000 + "2,1,café\n"
     assert facts(read(tmp_path, DRUGS, drugs=drugs.encode("cp1252")))[-1][2] == "drug/name/café"

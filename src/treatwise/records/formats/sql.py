@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from treatwise.errors import TreatwiseError
 from treatwise.records.dates import SECONDS_A_DAY
-from treatwise.records.numbers import read_numbers
+from treatwise.records.numbers import WITH_UNIT, read_numbers
 from treatwise.records.spelling import is_missing
 from treatwise.records.table import Cells, Table, matching
 from treatwise.records.times import read_times
@@ -69,18 +69,23 @@ def _typed(table: Table, section: Source) -> pa.Table:
         kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
         if kind in (pa.string(), pa.large_string()):
             cells = table.cells(name)
-            typed = None if _holds_codes(cells, section) else _as_it_looks(cells, section)
+            typed = None if _needs_spelling(cells, section) else _as_it_looks(cells, section)
             columns[name] = _text(cells, section) if typed is None else typed
     return pa.table(columns)
 
 
-def _holds_codes(cells: Cells, section: Source) -> bool:
-    """Whether a number could not be spelled back: an id, "007", or a category such as "250.10"."""
+def _needs_spelling(cells: Cells, section: Source) -> bool:
+    """Whether a number would lose what a cell says: an id, "007", "6 weeks", or a category such as "250.10"."""
     name = column_key(cells.column)
-    named = (column for key in ("one_of", "any_of", "categorical") for column in getattr(section, key, ()))
     if name == column_key(section.id_column) or matching(cells.texts, r"^(0\d+|-?\d{16,})$").any():
         return True
-    return name in map(column_key, named) and bool(matching(cells.texts, r"^\d+\.\d*0$").any())
+    if name == column_key(section.time_column):
+        return bool(matching(cells.texts, WITH_UNIT).any())
+    named = [column for key in ("one_of", "any_of", "categorical") for column in getattr(section, key, ())]
+    if name not in map(column_key, [*named, getattr(section, "treatment", None) or ""]):
+        return False
+    others = cells.texts.filter(~matching(cells.texts, r"^-?\d+(\.\d*[1-9])?$")).to_pylist()
+    return not all(is_missing(text, section.missing) for text in others)
 
 
 def _text(cells: Cells, section: Source) -> pa.Array:
@@ -91,6 +96,8 @@ def _text(cells: Cells, section: Source) -> pa.Array:
 def _as_it_looks(cells: Cells, section: Source) -> pa.Array | None:
     """None for text. So too for a doubtful column, which is refused later if the study goes on to use it."""
     numbers = read_numbers(cells, section)
+    if numbers.are_bands:
+        return None
     try:
         if numbers.stray.any():
             moments = np.round(read_times(cells, section, expect_dates=True).values * SECONDS_A_DAY * 1000)
@@ -101,5 +108,6 @@ def _as_it_looks(cells: Cells, section: Source) -> pa.Array | None:
         return None
     given = numbers.values[~np.isnan(numbers.values)]
     if not len(given):
-        return pa.nulls(len(values))
+        empty = all(is_missing(text, section.missing) for text in cells.texts.to_pylist())
+        return pa.nulls(len(values)) if empty else None
     return values.cast(pa.int64()) if ((given % 1 == 0) & (np.abs(given) < 2**53)).all() else values
