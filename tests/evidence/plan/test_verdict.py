@@ -27,7 +27,8 @@ def test_an_unsure_gain_says_how_many_patients_would_settle_it():
     found = verdict(net_benefit_gain=UNSURE)
     assert found.verdict == "not shown"
     assert "about 8,200 patients" in found.needed  # 1,000 × (2.8 × 20.4 / 20)²
-    assert "trial" in verdict(net_benefit_gain=Estimate(-1, -20, 18)).needed
+    assert "about 8,200 patients" in verdict(net_benefit_gain=Estimate(0, -500, 500)).needed
+    assert "unlikely" in verdict(net_benefit_gain=Estimate(-17, -36, 2)).needed
 
 
 @pytest.mark.parametrize("harmed", ["outcome", "retention"])

@@ -148,15 +148,20 @@ def _unsupported(overlap: Overlap) -> Judgement:
 
 
 def _patients_needed(gain: Estimate, patients: int) -> str:
-    """The size at which the estimated gain would be shown four times in five."""
+    """The size at which the gain would be shown four times in five.
+
+    That is the estimated gain or, if it is next to nothing, half of the largest that the interval allows.
+    """
     shown = 2.8 / 1.96 * (gain.high - gain.estimate)
-    if gain.estimate <= shown / 10:
-        return (
-            "More of the same records are unlikely to show a gain. A trial of the plan against usual care, "
-            "or facts that tell who responds to which treatment, would settle it."
-        )
-    needed = float(f"{patients * (shown / gain.estimate) ** 2:.2g}")
+    cases = {
+        "If the gain is as large as estimated": gain.estimate,
+        "A gain is not ruled out. If it is half the interval's upper end": gain.high / 2,
+    }
+    for case, size in cases.items():
+        if size > shown / 10:
+            needed = float(f"{patients * (shown / size) ** 2:.2g}")
+            return f"{case}, records of about {needed:,.0f} patients would show it four times in five."
     return (
-        f"If the gain is as large as estimated, records of about {needed:,.0f} patients would show it four "
-        "times in five."
+        "More of the same records are unlikely to show a gain. A trial of the plan against usual care, "
+        "or facts that tell who responds to which treatment, would settle it."
     )
