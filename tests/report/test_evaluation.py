@@ -66,6 +66,12 @@ def test_no_more_is_claimed_than_the_intervals_carry(skills, standing, words):
     assert words in answer.headline
 
 
+def test_accuracy_is_said_to_leave_out_the_decisions_that_it_leaves_out():
+    for drugs, qualified in ((("a", "b"), False), (("a", "b") * 100 + ("rare",), True)):
+        (answer,) = practice_evaluation(drugs=drugs, operated=0).answers
+        assert answer.sentences[0].count("at which a scored label was chosen") == 2 * qualified
+
+
 def test_every_caution_is_on_the_page_once_with_its_code_set_as_code(evaluation):
     findings = tuple(Finding("odd", f"Set `<key{number}>`.") for number in range(9))
     page = replace(evaluation, findings=findings).html()

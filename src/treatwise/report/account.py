@@ -4,11 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from treatwise.evidence.disclosure import Ledger, coarse, is_small
 from treatwise.findings import SMALLEST_GROUP, Finding
-from treatwise.records.records import Column as Feature
 from treatwise.records.records import Records
 from treatwise.report.document import MOST_CAUTIONS, Block, Cell, Column, KeyFigure, KeyFigures, Table, Text
 from treatwise.report.wording import FEW, WITHHELD, counted, listed
@@ -40,7 +37,7 @@ def account_for(records: Records, totals: Sequence[int] = (), uncounted: Collect
     """The rows used are withheld for the `uncounted` sources, and where they nearly equal one of `totals`."""
     if len(records) < SMALLEST_GROUP:
         return Account(None, tuple(records.features), {}, ())
-    absent = {name: _absent(column) for name, column in records.features.items()}
+    absent = {name: int((~column.given).sum()) for name, column in records.features.items()}
     missing = {
         name: coarse(count / len(records), len(records))
         for name, count in sorted(absent.items(), key=lambda each: -each[1])
@@ -48,10 +45,6 @@ def account_for(records: Records, totals: Sequence[int] = (), uncounted: Collect
     }
     sources = tuple(_sources(records, Ledger(*totals), uncounted))
     return Account(len(records), tuple(records.features), missing, sources)
-
-
-def _absent(column: Feature) -> int:
-    return int((np.isnan(column.values) if column.categories is None else column.values < 0).sum())
 
 
 def _sources(records: Records, totals: Ledger, uncounted: Collection[str]) -> Iterator[SourceAccount]:

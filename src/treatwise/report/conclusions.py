@@ -13,7 +13,7 @@ _PLAN_HEADLINES = {
     "worse": "The plan is estimated to do worse than usual care.",
     "not shown": "These records do not show that the plan beats usual care.",
 }
-_PARTLY_SCORED = ("labels_left_out", "unknown_cells")
+_RANKED = "decisions at which a scored label was chosen"
 _RIVALS = {
     "most-popular": "always naming the most popular therapies",
     "repeat-last": "repeating the last therapy",
@@ -97,11 +97,10 @@ def _accuracy(practice: PracticeEvidence, overall: Comparison) -> str:
     comparison, what = (practice.clusters, "kind of therapy") if practice.clusters else (overall, "option")
     if (top := comparison.scores[practice.main].get("top_choice")) is None:
         return ""
-    decisions = "held-out decisions"
-    if not practice.clusters and any(each.code in _PARTLY_SCORED for each in practice.findings):
-        decisions += " at which a scored label was chosen"
-    elif overall.decisions is not None:
-        decisions = f"{overall.decisions:,} {decisions}"
+    if practice.clusters or practice.all_ranked:
+        decisions = f"{'the' if overall.decisions is None else spelled(overall.decisions)} held-out decisions"
+    else:
+        decisions = f"held-out {_RANKED}"
     text = f"In {decisions}, the {what} that it ranked first was chosen {top.estimate:.0%} of the time"
     others = {
         model: comparison.scores[model]["top_choice"].estimate
@@ -134,8 +133,8 @@ def _accuracy_by_slice(practice: PracticeEvidence) -> str:
         if (top := comparison.scores[practice.main].get("top_choice"))
     ]
     what = "feature of a therapy" if practice.clusters else "option"
-    scope = "Among decisions at which a scored label was chosen"
-    return f"{scope}, its likeliest {what} was chosen at {listed(right)}." if right else ""
+    scope = "Its" if practice.all_ranked else f"Among {_RANKED}, its"
+    return f"{scope} likeliest {what} was chosen at {listed(right)}." if right else ""
 
 
 def _lead_by_slice(practice: PracticeEvidence, overall: Comparison) -> str:

@@ -31,7 +31,7 @@ def plan_blocks(plan: PlanEvidence) -> Iterator[Block]:
 
 
 def _label(plan: PlanEvidence, policy: str) -> str:
-    return capitalised(plan.policies[policy].label if policy in plan.policies else policy)
+    return plan.policies[policy].label
 
 
 def _gain_columns(currency: str) -> list[Column]:
@@ -131,7 +131,7 @@ def _support(plan: PlanEvidence) -> Iterator[Block]:
     columns += [Column("Agrees with the record", ".0%"), Column("Almost never given", ".1%")]
     note = (
         "Effective patients: the sample size that the weights are worth, per visit and over whole courses, "
-        "rounded down. The last two columns are rounded shares of the recorded decisions."
+        "rounded down to tens. The last two columns are rounded shares of the recorded decisions."
     )
     yield Table("overlap", "Overlap with recorded care", columns, overlaps, note)
 

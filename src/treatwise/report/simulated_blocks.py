@@ -20,7 +20,7 @@ from treatwise.report.drawing import (
     line_style,
     panels,
 )
-from treatwise.report.wording import capitalised, in_units, listed, spelled
+from treatwise.report.wording import FEW, capitalised, in_units, listed, spelled
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -56,7 +56,9 @@ def ground_truth_blocks(truth: GroundTruth) -> Iterator[Block]:
         for each in truth.visits
     ]
     data = Table("usual-care", "Usual care", [*map(Column, names)], rows)
-    note = "Bars are 95% intervals of the observed mean."
+    note = (
+        f"Bars are 95% intervals of the observed mean. A point that would count {FEW} patients is left out."
+    )
     yield Figure("Usual care, observed and simulated", partial(_draw_visits, truth.visits), 3.1, note, data)
     replays = [
         [capitalised(each.policy), name, *_cells(result, _PAPER_COLUMNS)]
@@ -64,7 +66,7 @@ def ground_truth_blocks(truth: GroundTruth) -> Iterator[Block]:
         for name, result in (("On recorded outcomes", each.recorded), ("Simulated", each.simulated))
     ]
     columns = [Column("Policy"), Column("Outcomes"), *_PAPER_COLUMNS.values()]
-    note = f"After Tables 1 and 2 of Bennett and Doub. {_GLOSSARY}"
+    note = f"After Tables 1 and 2 of Bennett and Doub. {_GLOSSARY} On the records it is rounded."
     yield Table(
         "replays", "The paper's policies, replayed and simulated", columns, replays, note, grouped=True
     )

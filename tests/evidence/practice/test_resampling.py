@@ -8,7 +8,7 @@ from tests.evidence.practice.cohorts import guesses
 from treatwise.evidence.practice.resampling import interval, resampler_for
 
 
-@pytest.mark.parametrize(("rows", "tolerance"), [(150, 1e-5), (1500, 0.004), (45_000, 0.001)])
+@pytest.mark.parametrize(("rows", "tolerance"), [(150, 1e-5), (1500, 0.004), (81_000, 0.001)])
 def test_resampled_areas_move_as_scikit_learns_weighted_ones_do(rows, tolerance):
     """With many positives the resamples use fewer thresholds, and so agree less exactly."""
     chosen = np.random.default_rng(0).random(rows) < 0.3

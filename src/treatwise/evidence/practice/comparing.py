@@ -66,12 +66,13 @@ class Contest:
         return Comparison(len(self.decisions), patients, len(self.ranked_labels), scores, gains)
 
     @cached_property
-    def _ranked_decisions(self) -> int:
+    def ranked_decisions(self) -> int:
+        """How many chose one of the labels. The measures of ranking leave the others out."""
         return int(self.decisions.chosen[:, self.labels].any(axis=1).sum())
 
     def _interval(self, measure: Measure, draws: Draws) -> Estimate:
         if measure == "top_choice":
-            return proportion(draws, self._ranked_decisions)
+            return proportion(draws, self.ranked_decisions)
         return interval(draws, *_BOUNDS.get(measure, (0, 1)))
 
     def _draws(self, model: str) -> dict[Measure, Draws]:

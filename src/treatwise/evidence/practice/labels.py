@@ -38,8 +38,8 @@ def label_scores(contest: Contest, main: str, rival: str | None) -> tuple[LabelS
 def _revealing(decisions: Decisions, listed: Array, scored: Array) -> Array:
     """The labels whose counts would give a small group away.
 
-    In each choice, that is the rarest listed label, if the listed ones leave few over of the cluster's
-    decisions or of all. A cluster's features go with it, since their counts add up to its own.
+    That is a label, or the rarest of a choice's listed labels, that leaves few over of the cluster's decisions
+    or of all. A cluster's features go with it, since their counts add up to its own.
     """
 
     def without(labels: Array) -> Array:
@@ -50,10 +50,13 @@ def _revealing(decisions: Decisions, listed: Array, scored: Array) -> Array:
 
     hierarchy, counts = decisions.hierarchy, decisions.chosen.sum(axis=0)
     hidden = np.zeros_like(listed)
-    for group in np.unique(hierarchy.group_of[listed]):
-        labels = np.flatnonzero(listed & (hierarchy.group_of == group))
-        left = without(labels)
-        if few(left) or (group and few(left & decisions.chosen[:, hierarchy.cluster_of[labels[0]]])):
+    groups = [
+        np.flatnonzero(listed & (hierarchy.group_of == each))
+        for each in np.unique(hierarchy.group_of[listed])
+    ]
+    for labels in (*groups, *np.flatnonzero(listed)[:, None]):
+        left, cluster = without(labels), hierarchy.cluster_of[labels[0]]
+        if few(left) or few(left & decisions.chosen[:, cluster]):
             hidden[labels[counts[labels].argmin()]] = True
     # The commonest label's count, over how often naming it is right, is the decisions with a scored label.
     hidden[scored[counts[scored].argmax()]] |= few(without(scored))

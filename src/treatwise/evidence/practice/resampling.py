@@ -17,7 +17,7 @@ from treatwise.evidence.practice.metrics import areas_under, label_areas
 RESAMPLES = 500
 _MOST_UNITS = 2000
 _MOST_THRESHOLDS = 64
-_DENSE_FROM = 40_000
+_DENSE_FROM = 80_000
 _Z = 1.96
 
 Draws = Annotated[Array, "2+resample"]
@@ -55,7 +55,7 @@ class Resampler:
 
         rung, rungs = _rungs(probability, chosen)
         cells = coo_array((np.ones(len(rung), np.float32), (rung, self.unit)), (rungs, len(self.weights)))
-        counts = (cells.toarray() if len(rung) > _DENSE_FROM else cells.tocsr()) @ self.weights
+        counts = (cells.toarray() if len(rung) > _DENSE_FROM else cells) @ self.weights
         biases = (0.0, _self_credit(rung // 3, chosen, self.unit))
         return np.stack([*map(self._centred, label_areas(probability, chosen), areas_under(counts), biases)])
 

@@ -80,7 +80,8 @@ class PracticeEvidence:
     """The study's model, `main`, on held-out decisions. `rival` is the baseline with the best AUPRC.
 
     A part is None or empty where it does not apply or describes too few patients. `never_treated` is the
-    share of patients with no therapy, who are in no figure here.
+    share of patients with no therapy, who are in no figure here. `all_ranked` is whether every decision
+    chose a scored label, and so counts in the measures of ranking.
     """
 
     split_kind: SplitKind
@@ -97,6 +98,7 @@ class PracticeEvidence:
     sets: SetScores | None = None
     subgroups: tuple[SubgroupScores, ...] = ()
     never_treated: float | None = None
+    all_ranked: bool = True
     findings: tuple[Finding, ...] = ()
 
     def __repr__(self) -> str:

@@ -48,7 +48,11 @@ def score_practice(held_out: HeldOut, records: Records, study: Study, seed: int 
     overall = contest.compare(main)
     scored = np.bincount(decisions.patient, minlength=len(records)) > 0
     evidence = replace(
-        evidence, overall=overall, rival=_strongest_baseline(overall), never_treated=_never_treated(records)
+        evidence,
+        overall=overall,
+        rival=_strongest_baseline(overall),
+        never_treated=_never_treated(records),
+        all_ranked=contest.ranked_decisions == len(decisions),
     )
     evidence = _with_labels(evidence, contest, held_out)
     evidence = _with_slices(evidence, contest, held_out, find_subgroups(study, records, scored))
