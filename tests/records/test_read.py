@@ -49,6 +49,13 @@ def test_ids_that_a_spreadsheet_altered_are_refused(tmp_path, ids, message):
         read(tmp_path, PATIENTS + DRUGS, patients="patient,x\n007,1\n008,2\n", drugs=drugs)
 
 
+def test_without_a_patient_table_altered_ids_do_not_split_patients_in_two(tmp_path):
+    study, drugs = DRUGS + '[events.lab]\nsource = "labs.csv"', "patient,time,name\n007,5,a\n008,5,a\n"
+    with pytest.raises(TreatwiseError, match=r"drugs\.csv: has ids that differ .* leading zeros"):
+        read(tmp_path, study, drugs=drugs, labs="patient,time\n7,1\n8,1\n")
+    assert list(read(tmp_path, study, labs="patient,time\n007,1\n7,1\n").ids) == ["007", "008", "7"]
+
+
 def test_a_patient_described_in_two_ways_is_refused(tmp_path):
     with pytest.raises(TreatwiseError, match=r"row 4, column 'x'.*another value in row 2"):
         read(tmp_path, PATIENTS + DRUGS, patients="patient,x\n1,4\n2,5\n1,6\n", drugs="patient,time,name\n")

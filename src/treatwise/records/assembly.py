@@ -6,7 +6,6 @@ from operator import attrgetter
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
@@ -15,7 +14,7 @@ from treatwise.records import facts, patients
 from treatwise.records.clock import Clock
 from treatwise.records.columns import ColumnReader
 from treatwise.records.facts import Part, Rows, read_facts
-from treatwise.records.identifiers import Identified, identified, numbered_rows, sorted_ids
+from treatwise.records.identifiers import ALTERED, Identified, identified, numbered_rows, sorted_ids
 from treatwise.records.ordering import in_order
 from treatwise.records.patients import PatientTable, read_patients
 from treatwise.records.records import Code, Events, Records, SetAside
@@ -76,7 +75,7 @@ def assemble(
         assert isinstance(section, Patients)
         people = read_patients(rows, section, reader)
     else:
-        people = PatientTable(sorted_ids([rows.ids for rows, _ in opened.values()]))
+        people = PatientTable(_everyone([rows for rows, _ in opened.values()]))
     used = {} if people.table is None else {"patients": people.table}
     dated = {"patients": people.origin.dated} if people.origin else {}
     kept, unsampled = selection.among(people.ids) if selection else (None, frozenset[str]())
@@ -114,6 +113,16 @@ def assemble(
     if people.table is None and not like and not np.diff(records.starts).all():
         return records.take(np.diff(records.starts) > 0)
     return records
+
+
+def _everyone(sections: Sequence[Identified]) -> pa.Array:
+    """The ids in any section. One that lost its zeros would split each patient in two, and is refused."""
+    ids = sorted_ids([])
+    for rows in sections:
+        if len(ids) and len(rows.ids) > 1:
+            rows.compared_with(ids, "the other tables")
+        ids = sorted_ids([ids, rows.ids])
+    return ids
 
 
 def _of(patients: Array, part: Part) -> Part:
@@ -181,19 +190,11 @@ def _timed(
 
 
 def _check_spelling_of_ids(name: str, rows: Identified, ids: pa.Array, reader: ColumnReader) -> None:
-    """Ids that match the patient table only loosely have been altered on the way, as spreadsheets do."""
-
-    def loose(texts: pa.Array) -> pa.Array:
-        return pc.utf8_ltrim(pc.utf8_lower(texts), "0")
-
-    known = as_numpy(pc.is_in(rows.ids, ids))
-    altered = as_numpy(pc.is_in(loose(rows.ids), loose(ids))) & ~known
-    problem = "has ids that differ from the patient table's only in letter case or leading zeros."
-    if altered.sum() > known.sum():
-        raise TreatwiseError(problem, "Spell them alike, exporting them as text.", rows.table.origin)
-    if altered.any():
-        reader.findings.append(Finding("altered-ids", f"'{name}' {problem} Their rows are set aside."))
-    if not known.any() and not reader.like:
+    known, altered = rows.compared_with(ids, "the patient table")
+    if altered:
+        message = f"'{name}' {ALTERED.format('the patient table')} Their rows are set aside."
+        reader.findings.append(Finding("altered-ids", message))
+    if not known and not reader.like:
         raise TreatwiseError("has no id that is in the patient table.", "Check `id`.", rows.table.origin)
 
 

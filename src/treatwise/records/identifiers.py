@@ -8,9 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from treatwise.arrays import Array
+from treatwise.errors import TreatwiseError
 from treatwise.records.table import Table, as_numpy, matching
 from treatwise.study.source import ROW_NUMBER
 
+ALTERED = "has ids that differ from those of {} only in letter case or leading zeros."
 _NO_ID = r"^(|NA|N/A|n/a|#N/A|NULL|null|NaN|nan|None|<NA>|\\N|\.|-|\[Not Available\])$"
 _FOOTER = r"(?i)^((grand |sub)?totals?:?|sum|summe|gesamt|average|mean|```|\(\d+ rows?\))$"
 _ROUNDED = r"^-?\d([.,]\d+)?[eE]\+\d\d$"
@@ -27,6 +29,18 @@ class Identified:
     def places_in(self, known: pa.Array) -> Annotated[Array, "row"]:
         """Each row's place in `known`, or -1."""
         return as_numpy(pc.index_in(self.ids, known).fill_null(-1))[self.index]
+
+    def compared_with(self, known: pa.Array, whose: str) -> tuple[int, int]:
+        """How many ids are `known`, and how many match one only loosely, as after a spreadsheet altered them.
+
+        If most are altered, the table is refused.
+        """
+        exact = as_numpy(pc.is_in(self.ids, known))
+        altered = int(as_numpy(pc.is_in(_loose(self.ids.filter(~exact)), _loose(known))).sum())
+        if altered > exact.sum():
+            remedy = "Spell them alike, exporting them as text."
+            raise TreatwiseError(ALTERED.format(whose), remedy, self.table.origin)
+        return int(exact.sum()), altered
 
 
 def numbered_rows(table: Table) -> Table:
@@ -63,6 +77,10 @@ def identified(table: Table, column: str) -> Identified:
 
 def sorted_ids(columns: list[pa.Array]) -> pa.Array:
     return pc.unique(pa.chunked_array(columns, pa.string())).sort()
+
+
+def _loose(ids: pa.Array) -> pa.Array:
+    return pc.utf8_ltrim(pc.utf8_lower(ids), "0")
 
 
 def _whole(column: pa.ChunkedArray) -> pa.ChunkedArray:
