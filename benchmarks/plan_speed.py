@@ -122,7 +122,7 @@ def growth(patients=500, visits=6):
         "Work",
         f"Seconds for {patients} patients, {visits} visits",
         "× with 10 times the patients",
-        "× with 10 times the visits",
+        "× with 10 times the later visits",
     )
     return header, *(
         (name, f"{took:.3f}", *(f"{each[name] / took:.1f}" for each in larger)) for name, took in base.items()

@@ -19,7 +19,7 @@ def plan_text(advice: Advice, plan: Plan) -> RenderableType:
 
 def _parts(advice: Advice, plan: Plan) -> Iterator[RenderableType]:
     when = f"visit {advice.visit} of {plan.visits - 1} after intake" if advice.visit else "intake"
-    yield Text.assemble((f"Plan at {when}: ", "bold"), (advice.action or "no action", "bold cyan"))
+    yield Text.assemble((f"Plan at {when}: ", "bold"), (advice.action or "no advice", "bold cyan"))
     for flag in advice.flags:
         yield Text(f"! {flag.message}", "bold yellow") if flag.severity == "warning" else Text(flag.message)
     yield Text(_belief(advice.belief))

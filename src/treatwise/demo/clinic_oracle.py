@@ -7,7 +7,7 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.demo.clinic_model import Case, Clinic, by_action, facts_of
-from treatwise.planning.courses import Courses, one_hot
+from treatwise.planning.courses import Courses, batches, one_hot
 from treatwise.planning.policies import best_of
 from treatwise.planning.rules import permitted
 from treatwise.planning.simulation import DOSES
@@ -27,8 +27,8 @@ class Oracle:
     clinic: Clinic
 
     def choose(self, seen: Courses) -> Annotated[Array, "patient action"]:
-        batches = (seen.take(slice(start, start + _BATCH)) for start in range(0, len(seen), _BATCH))
-        return one_hot(np.concatenate([self._best(batch) for batch in batches]), len(seen.actions)) * 1.0
+        best = np.concatenate([self._best(seen.take(batch)) for batch in batches(seen, _BATCH)])
+        return one_hot(best, len(seen.actions)) * 1.0
 
     def _best(self, seen: Courses) -> Annotated[Array, "patient"]:
         plan, outcome = self.clinic.plan, self.clinic.outcome

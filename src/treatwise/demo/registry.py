@@ -1,5 +1,6 @@
 """A generated breast cancer registry with the shape of Yang, Fasching and Tresp's private cohort."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -102,12 +103,12 @@ def _write_table(path: Path, cells: Cells, terms: Terms) -> None:
 
 def _study_file() -> str:
     events = "".join(
-        f'\n[events.{name}]\nsource = "{name}.csv"\nfeatures = {_listed(*terms)}\n'
+        f'\n[events.{name}]\nsource = "{name}.csv"\nfeatures = {json.dumps([*terms])}\n'
         for name, terms in EVENTS.items()
     )
     therapies = "".join(
         f'\n[therapies.{name}]\nsource = "{name}.csv"\n'
-        f"{'any_of' if name == 'surgery' else 'one_of'} = {_listed(*terms)}\n"
+        f"{'any_of' if name == 'surgery' else 'one_of'} = {json.dumps([*terms])}\n"
         for name, terms in THERAPIES.items()
     )
     return f"""name = "Demo registry: advanced breast cancer"
@@ -117,12 +118,8 @@ time = "date"
 
 [patients]
 source = "patients.csv"
-features = {_listed("age", "bmi", *PATIENTS)}
+features = {json.dumps(["age", "bmi", *PATIENTS])}
 index_date = "enrolled"
 site = "hospital"
 subgroups = ["age", "er", "her2"]
 {events}{therapies}"""
-
-
-def _listed(*names: str) -> str:
-    return "[" + ", ".join(f'"{name}"' for name in names) + "]"
