@@ -29,7 +29,7 @@ _OWN_STEP = 2.0
 _SCOUT_RATE, _SCOUT_ROUNDS, _PATIENCE = 0.25, 600, 40
 _MOST_ROUNDS, _ROUNDS_BY_ROOT, _FASTEST_RATE = 900, 72_000, 0.15
 """Final trees take the shortest strides that so many rounds allow: fewer rounds for more rows."""
-_MOST_COLUMNS = 512
+_MOST_COLUMNS, _ROWS = 512, 256
 _GROWER = {
     "objective": "none",
     "learning_rate": 1.0,
@@ -115,11 +115,13 @@ class _Booster:
         self.levels: list[Array] = []
         self.steps: list[Array] = []
         settings = _GROWER | {"seed": seed}
-        cells = self.profiles.extend(inputs.values)
-        self.columns = np.arange(cells.shape[1]) if columns is None else columns
-        table = lightgbm.Dataset(
-            cells if columns is None else cells.take(columns, axis=1), np.zeros(len(cells)), params=settings
-        )
+        width = len(inputs.columns) + self.profiles.scores.shape[1]
+        self.columns = np.arange(width) if columns is None else columns
+        cells = np.empty((len(inputs), len(self.columns)), dtype=np.float32)
+        for start in range(0, len(inputs), _ROWS):
+            rows = slice(start, start + _ROWS)
+            self.profiles.extend(inputs.values[rows]).take(self.columns, axis=1, out=cells[rows], mode="clip")
+        table = lightgbm.Dataset(cells, np.zeros(len(cells)), params=settings)
         splittable = any(map(table.feature_num_bin, range(table.construct().num_feature())))
         self.grower = lightgbm.Booster(settings, table) if splittable and len(self.labels) else None
         self.scores = np.zeros(len(inputs))
