@@ -63,8 +63,7 @@ def _by_site(records: Records, by: str | None, decisions: Decisions) -> Split:
             "No column holds the site.", "Set `site` in the study's [patients], or give --by COLUMN."
         )
     name, column = _column(records, by or "site")
-    known = ~np.isnan(column.values) if column.categories is None else column.values >= 0
-    site = np.full(len(records), -1)
+    known, site = column.given, np.full(len(records), -1)
     site[known] = np.unique(column.values[known], return_inverse=True)[1]
     sizes = np.bincount(site[decisions.patient] + 1, minlength=site.max() + 2)[1:]
     if (sites := int(np.count_nonzero(sizes))) < 2:
@@ -87,7 +86,7 @@ def _by_time(records: Records, by: str | None, decisions: Decisions) -> Split:
         name, column = _column(records, by)
         if column.categories is not None:
             raise TreatwiseError(f"'{name}' is not a number.", "Give a column such as the year of diagnosis.")
-        when, findings = column.values, _left_out(name, ~np.isnan(column.values))
+        when, findings = column.values, _left_out(name, column.given)
     elif records.clock.dated:
         name, findings, when = "first decision", (), np.full(len(records), -math.inf)
         when[treated] = decisions.time[first]

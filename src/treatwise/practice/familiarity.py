@@ -21,10 +21,7 @@ Notes = list[list[str]]
 def missing_traits(traits: tuple[Trait, ...], records: Records) -> Notes:
     notes: Notes = [[] for _ in range(len(records))]
     for trait in traits:
-        column = records.features[trait.name]
-        for patient in np.flatnonzero(
-            np.isnan(column.values) if column.categories is None else column.values < 0
-        ):
+        for patient in np.flatnonzero(~records.features[trait.name].given):
             notes[patient].append(trait.name)
     return notes
 

@@ -90,7 +90,7 @@ def learn_traits(records: Records) -> tuple[Trait, ...]:
 
 
 def _learn_trait(name: str, column: Column) -> Trait:
-    seen = column.values[~np.isnan(column.values) if column.categories is None else column.values >= 0]
+    seen = column.values[column.given]
     missing = 1 - len(seen) / len(column.values)
     if column.categories is None:
         if len(seen) < 2 * FEWEST_PATIENTS:
