@@ -1,6 +1,7 @@
 import gzip
 from datetime import date
 
+import odfdo
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -81,6 +82,13 @@ def write_workbook(path):
             sheet.write_column(3, place + 1, [name, *cells])
 
 
+def write_open_document(path):
+    book, sheet = odfdo.Document("spreadsheet"), odfdo.Table("Drugs")
+    sheet.set_values([["Drugs given"], [], list(ROWS), *zip(*ROWS.values(), strict=True)])
+    book.body.append(sheet)
+    book.save(path)
+
+
 def write_labelled(write, path):
     write(pd.DataFrame(ROWS | {"name": [1, 2]}), path, variable_value_labels={"name": {1: "a", 2: "b"}})
 
@@ -93,6 +101,7 @@ def write_polars(path):
 
 WRITERS = {
     "d.xlsx": write_workbook,
+    "d.ods": write_open_document,
     "d.parquet": lambda path: parquet.write_table(pa.table(ROWS), path),
     "d.TSV.gz": lambda path: path.write_bytes(gzip.compress(pd.DataFrame(ROWS).to_csv(sep="\t").encode())),
     "d.sav": lambda path: write_labelled(pyreadstat.write_sav, path),
