@@ -169,3 +169,8 @@ def test_an_outcome_that_is_counted_where_nobody_is_scored_is_not_shown():
     found = judge(Estimation(hold_trial(clinic, courses, np.arange(300) % 2, 0)))
     assert found.verdict == "not shown"
     assert "almost nobody was scored" in found.reason
+
+
+def test_a_large_cohorts_sample_comes_from_every_fold_even_if_folds_were_dealt_in_turn(monkeypatch):
+    monkeypatch.setattr("treatwise.evidence.plan.trial.MOST_VISITS", 100 * 8)
+    assert np.bincount(trial_of(KINDS["no-difference"], 200).part).tolist() == [50, 50]
