@@ -8,7 +8,8 @@ import numpy as np
 
 from treatwise.estimate import Estimate
 from treatwise.evidence.plan import simulated
-from treatwise.evidence.plan.simulated import GroundTruth, PaperColumns, Simulated, Sweep, VisitCheck
+from treatwise.evidence.plan.simulated import GroundTruth, Simulated, Sweep, VisitCheck
+from treatwise.planning.paper.results import PaperColumns
 from treatwise.report.document import Block, Cell, Column, Figure, Table, Text
 from treatwise.report.drawing import (
     INK,

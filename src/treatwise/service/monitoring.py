@@ -1,7 +1,6 @@
 """How the model is doing in use: agreement, overrides, drift in its inputs, and the error of its forecasts."""
 
 import json
-import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any
 
 import sqlalchemy as sql
 
+from treatwise.estimate import wilson
 from treatwise.model.model import Model
 from treatwise.service.drift import Drift, find_drift, watched_traits
 from treatwise.service.messages import REASONS
@@ -18,7 +18,6 @@ from treatwise.service.tables import FORECASTS, RESPONSES, SHOWN
 
 MOST_COMPARED = 2000
 """Of more patients, a random sample of this many is compared for drift. It puts a mean within 0.05 SD."""
-_Z = 1.96
 
 
 @dataclass(frozen=True)
@@ -34,9 +33,8 @@ class Share:
     def of(cls, count: int, total: int) -> "Share | None":
         if not total:
             return None
-        reach = _Z * math.sqrt(count * (total - count) / total + _Z**2 / 4)
-        low, high = ((count + _Z**2 / 2 + side * reach) / (total + _Z**2) for side in (-1, 1))
-        return cls(count, total, max(low, 0.0), min(high, 1.0))
+        interval = wilson(count / total, total)
+        return cls(count, total, interval.low, interval.high)
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from treatwise.demo.clinic import CLINICS
 from treatwise.demo.clinic_files import write_clinic
 from treatwise.errors import TreatwiseError
 from treatwise.evidence.plan.experiments import EXPERIMENTS, simulate_study
-from treatwise.evidence.plan.simulated import PaperColumns
 from treatwise.evidence.plan.trade_off import best_factors
+from treatwise.planning.paper.results import PaperColumns
 
 
 @pytest.fixture(scope="module")

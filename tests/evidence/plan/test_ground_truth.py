@@ -19,6 +19,6 @@ def test_a_replay_takes_the_policys_costs_and_the_recorded_score_where_it_stops(
 
     # Stopped at a missed score, treated throughout, and dropped out after a second service.
     assert found.services == pytest.approx((2 + 7 + 2) / 3)
-    assert found.final_delta == pytest.approx((2 + 14 + 2) / 3)
+    assert found.final_change == pytest.approx((2 + 14 + 2) / 3)
     assert found.cpuc == pytest.approx((190 / 2 + 665 / 14 + 190 / 2) / 3)
-    assert found.max_dosage == pytest.approx(1 / 3)
+    assert found.full_course == pytest.approx(1 / 3)

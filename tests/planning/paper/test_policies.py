@@ -79,9 +79,9 @@ def test_the_three_policies_fall_in_the_papers_order():
         paper_results(simulate(world, policy(MODEL, CLINIC.objective), CLINIC.objective), CLINIC.objective)
         for policy in (HardStop, RawEffect, PaperPolicy)
     )
-    assert (hard.services, hard.max_dosage, raw.services, raw.max_dosage) == (3, 0, 7, 1)
+    assert (hard.services, hard.full_course, raw.services, raw.full_course) == (3, 0, 7, 1)
     assert mdp.cpuc < hard.cpuc < raw.cpuc
-    assert hard.final_delta < raw.final_delta
+    assert hard.final_change < raw.final_change
 
 
 @pytest.mark.parametrize("policy", [HardStop, RawEffect, PaperPolicy])

@@ -9,14 +9,14 @@ from treatwise.arrays import Array
 from treatwise.evidence.disclosure import Ledger, coarse, is_small
 from treatwise.evidence.plan.intervals import mean_interval
 from treatwise.evidence.plan.papers import paper_policies
-from treatwise.evidence.plan.simulated import GroundTruth, PaperColumns, Replay, VisitCheck
+from treatwise.evidence.plan.simulated import GroundTruth, Replay, VisitCheck
 from treatwise.evidence.plan.trial import Trial
 from treatwise.findings import SMALLEST_GROUP
 from treatwise.parallel import run_all
 from treatwise.planning.courses import NO_ACTION, Courses, Ending, carried
 from treatwise.planning.objective import Objective
 from treatwise.planning.paper.model import PaperModel
-from treatwise.planning.paper.results import PaperResults, course_results, paper_results
+from treatwise.planning.paper.results import PaperColumns, course_results, paper_results
 from treatwise.planning.policies import best_of
 from treatwise.planning.simulation import simulate
 
@@ -28,7 +28,7 @@ def ground_truth(
 ) -> GroundTruth:
     """Simulate from each part's own intakes, with its fit. `chosen` has the paper's policies' choices."""
 
-    def run(part: int) -> tuple[Courses, dict[str, PaperResults]]:
+    def run(part: int) -> tuple[Courses, dict[str, PaperColumns]]:
         held = trial.held_out(part)
         intakes = held.take(
             np.linspace(0, len(held), _AGENTS * len(held) // len(trial.part) + 1, False, dtype=int)
@@ -64,7 +64,7 @@ def ground_truth(
     return GroundTruth(visits, replays, _conclusion(visits, replays, trial.objective.outcome.reliable))
 
 
-def replay_on_records(courses: Courses, chances: Array, objective: Objective) -> PaperResults:
+def replay_on_records(courses: Courses, chances: Array, objective: Objective) -> PaperColumns:
     """The paper's Table 1: the policy sets the costs and when to stop, and the scores are those recorded."""
     action = best_of(chances, chances > 0)
     stops = (action == NO_ACTION) | (action == objective.plan.stop)
@@ -76,8 +76,8 @@ def replay_on_records(courses: Courses, chances: Array, objective: Objective) ->
     return course_results(replace(courses, action=np.where(going, action, NO_ACTION)), change, objective)
 
 
-def _published(results: PaperResults, patients: int) -> PaperColumns:
-    return PaperColumns(*astuple(replace(results, max_dosage=coarse(results.max_dosage, patients))))
+def _published(results: PaperColumns, patients: int) -> PaperColumns:
+    return replace(results, full_course=coarse(results.full_course, patients))
 
 
 def _check(courses: Courses, visit: int, simulated: Array, in_care: Array, ledger: Ledger) -> VisitCheck:

@@ -1,9 +1,7 @@
 """Bennett and Doub's three policies, and a simulation's figures as they are published."""
 
-from dataclasses import astuple
-
 from treatwise.evidence.plan.intervals import mean_interval
-from treatwise.evidence.plan.simulated import PaperColumns, Simulated
+from treatwise.evidence.plan.simulated import Simulated
 from treatwise.planning import simulation
 from treatwise.planning.courses import Courses
 from treatwise.planning.objective import Objective
@@ -46,7 +44,7 @@ def always_label(objective: Objective, action: int) -> str:
 def summarise(run: simulation.Simulated, objective: Objective) -> Simulated:
     """The run as `objective` values it, which need not be the one that it was simulated under."""
     totals = objective.settle(objective.follow_up(run.severity, run.courses), run.courses)
-    columns = PaperColumns(*astuple(paper_results(run, objective)))
+    columns = paper_results(run, objective)
     means = (float(each.mean()) for each in (totals.outcome, totals.cost, totals.retained))
     measures = dict(zip(("outcome", "cost", "retention"), means, strict=True))
     return Simulated(**vars(columns), **measures, net_benefit=mean_interval(totals.net_benefit))

@@ -4,17 +4,7 @@ from dataclasses import dataclass
 
 from treatwise.estimate import Estimate
 from treatwise.findings import Finding
-
-
-@dataclass(frozen=True)
-class PaperColumns:
-    """The five columns of Bennett and Doub's tables. Change is from intake, and positive when better."""
-
-    cpuc: float
-    final_change: float
-    final_change_sd: float
-    services: float
-    full_course: float
+from treatwise.planning.paper.results import PaperColumns
 
 
 @dataclass(frozen=True)

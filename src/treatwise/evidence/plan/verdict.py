@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from treatwise.estimate import Estimate
+from treatwise.estimate import Z_95, Estimate
 from treatwise.evidence.plan.estimation import Estimation
 from treatwise.evidence.plan.results import Overlap, Values
 from treatwise.evidence.plan.rewards import LEAST_CHANCE_OF_A_SCORE
@@ -152,7 +152,7 @@ def _patients_needed(gain: Estimate, patients: int) -> str:
 
     That is the estimated gain or, if it is next to nothing, half of the largest that the interval allows.
     """
-    shown = 2.8 / 1.96 * (gain.high - gain.estimate)
+    shown = 2.8 / Z_95 * (gain.high - gain.estimate)
     cases = {
         "If the gain is as large as estimated": gain.estimate,
         "A gain is not ruled out. If it is half the interval's upper end": gain.high / 2,

@@ -11,14 +11,13 @@ from typing import Annotated
 import numpy as np
 
 from treatwise.arrays import Array
-from treatwise.estimate import Estimate
+from treatwise.estimate import Z_95, Estimate, wilson
 from treatwise.evidence.practice.metrics import areas_under, label_areas
 
 RESAMPLES = 500
 _MOST_UNITS = 2000
 _MOST_THRESHOLDS = 64
 _DENSE_FROM = 80_000
-_Z = 1.96
 
 Draws = Annotated[Array, "2+resample"]
 """A figure, its known bias, and its resampled values, centred on it. Sums and differences of draws are draws."""
@@ -69,7 +68,7 @@ class Resampler:
         from scipy.special import stdtrit
 
         units = max(2, int(np.count_nonzero(np.bincount(self.unit))))
-        return float(stdtrit(units - 1, 0.975) / _Z * np.sqrt((units + 1) / (units - 1)))
+        return float(stdtrit(units - 1, 0.975) / Z_95 * np.sqrt((units + 1) / (units - 1)))
 
 
 def _rungs(probability: Array, chosen: Array) -> tuple[Annotated[Array, "decision"], int]:
@@ -130,8 +129,6 @@ def interval(draws: Draws, lowest: float = -np.inf, highest: float = np.inf) -> 
 
 
 def proportion(draws: Draws, trials: float) -> Estimate:
-    """The interval of a share, never narrower than Wilson's, which keeps its width at 0 and at 1."""
-    resampled, share = interval(draws, 0, 1), float(draws[0])
-    spread = _Z * np.sqrt(share * (1 - share) * trials + _Z**2 / 4)
-    low, high = ((share * trials + _Z**2 / 2 + np.array([-spread, spread])) / (trials + _Z**2)).clip(0, 1)
-    return Estimate(share, min(resampled.low, float(low)), max(resampled.high, float(high)))
+    """The interval of a share, never narrower than Wilson's."""
+    resampled, least = interval(draws, 0, 1), wilson(float(draws[0]), float(trials))
+    return Estimate(least.estimate, min(resampled.low, least.low), max(resampled.high, least.high))

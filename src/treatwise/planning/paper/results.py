@@ -19,32 +19,35 @@ def cpuc(cost: Array, services: Array | int, delta: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class PaperResults:
-    """Means over patients. A service is a treated visit; `max_dosage` is the share treated at every one."""
+class PaperColumns:
+    """The five columns of Bennett and Doub's tables. Change is from intake, and positive when better.
+
+    A service is a treated visit, and `full_course` the share of patients who were treated at every one.
+    """
 
     cpuc: float
-    final_delta: float
-    final_delta_sd: float
+    final_change: float
+    final_change_sd: float
     services: float
-    max_dosage: float
+    full_course: float
 
 
 def course_results(
     courses: Courses, delta: Annotated[Array, "patient"], objective: Objective
-) -> PaperResults:
+) -> PaperColumns:
     """The five columns, for courses that end with an improvement of `delta`."""
     treated = (courses.action >= 0) & (courses.action != objective.plan.stop)
     services, cost = treated.sum(axis=1), (objective.costs[courses.action] * treated).sum(axis=1)
-    return PaperResults(
+    return PaperColumns(
         cpuc=float(cpuc(cost, services, delta).mean()),
-        final_delta=float(delta.mean()),
-        final_delta_sd=float(delta.std()),
+        final_change=float(delta.mean()),
+        final_change_sd=float(delta.std()),
         services=float(services.mean()),
-        max_dosage=float((services == courses.visits - 1).mean()),
+        full_course=float((services == courses.visits - 1).mean()),
     )
 
 
-def paper_results(simulated: Simulated, objective: Objective) -> PaperResults:
+def paper_results(simulated: Simulated, objective: Objective) -> PaperColumns:
     """The five columns of a simulation, by each patient's true change at their last visit in care."""
     courses, severity = simulated.courses, simulated.severity
     delta = objective.improvement(severity[np.arange(len(courses)), courses.last], severity[:, 0])
