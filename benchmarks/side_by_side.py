@@ -3,21 +3,20 @@
 import json
 import os
 import subprocess
-import time
+import timeit
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 COHORTS = Path(os.environ.get("TREATWISE_DATA", ROOT.parent / "shared")) / "cohorts"
 
 
+def times(work, repeats):
+    """The wall-clock seconds of each run of `work()`."""
+    return timeit.repeat(work, "gc.enable()", repeat=repeats, number=1)
+
+
 def fastest(work, repeats=3):
-    """The least wall-clock seconds that `work()` takes."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
+    return min(times(work, repeats))
 
 
 def run_peer(script, *arguments, environment=".venv-peers"):

@@ -14,6 +14,7 @@ from pyhealth.models import MultimodalRNN
 from pyhealth.tasks import BaseTask
 
 PATH = Path(sys.argv[1])
+CORES = torch.get_num_threads()
 STUDY = tomllib.loads(PATH.read_text())
 SECTIONS = {"patients": STUDY["patients"], **STUDY["events"], **STUDY["therapies"]}
 COLUMNS = {
@@ -62,21 +63,23 @@ def main(scratch):
     }
     (scratch / "config.yaml").write_text(json.dumps({"version": "1", "tables": tables}))
     start = time.perf_counter()
-    dataset = BaseDataset(str(PATH.parent), list(tables), "study", str(scratch / "config.yaml"), scratch, 2)
+    dataset = BaseDataset(
+        str(PATH.parent), list(tables), "study", str(scratch / "config.yaml"), scratch, CORES
+    )
     samples = dataset.set_task(NextTherapy())
     reading = time.perf_counter() - start
 
     model = MultimodalRNN(samples, embedding_dim=128, hidden_dim=256, rnn_type="GRU", dropout=0.0)
     optimiser = torch.optim.Adam(model.parameters())
     batches, times = list(get_dataloader(samples, 64, shuffle=True)), []
-    for _ in range(3):
+    for _ in range(6):
         start = time.perf_counter()
         for batch in batches:
             optimiser.zero_grad()
             model(**batch)["loss"].backward()
             optimiser.step()
         times.append(time.perf_counter() - start)
-    print(json.dumps({"decisions": len(samples), "reading": reading, "epoch": min(times)}))
+    print(json.dumps({"decisions": len(samples), "reading": reading, "epochs": times[1:]}))
 
 
 if __name__ == "__main__":

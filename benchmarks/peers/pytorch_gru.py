@@ -28,13 +28,12 @@ def epoch_seconds(packed):
     static_layer, output = nn.Linear(data["static"].shape[1], 128), nn.Linear(384, data["chosen"].shape[1])
     optimiser = torch.optim.Adam(nn.ModuleList([gru, static_layer, output]).parameters())
     times = []
-    for _ in range(3):
+    for _ in range(4):
         start = time.perf_counter()
         for events, lengths, static, chosen in batches:
             if packed:
-                state = gru(pack_padded_sequence(events, lengths, batch_first=True, enforce_sorted=False))[1][
-                    0
-                ]
+                steps = pack_padded_sequence(events, lengths, batch_first=True, enforce_sorted=False)
+                state = gru(steps)[1][0]
             else:
                 state = gru(events)[0][torch.arange(len(lengths)), lengths - 1]
             logits = output(torch.cat([state, static_layer(static).tanh()], dim=1))
@@ -42,7 +41,7 @@ def epoch_seconds(packed):
             nn.functional.binary_cross_entropy_with_logits(logits, chosen).backward()
             optimiser.step()
         times.append(time.perf_counter() - start)
-    return min(times)
+    return times[1:]
 
 
 name = f"PyTorch {torch.__version__}"
