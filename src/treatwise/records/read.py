@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from treatwise.records.assembly import assemble, named_columns, sections_read
 from treatwise.records.formats.files import AbsentTable
@@ -31,11 +32,10 @@ def read_records(
     many. Every cell is still read, so spellings, refusals and the account of rows are the whole cohort's.
     """
     study = as_study(study)
-    sources = Sources(study)
     named = [patients] if isinstance(patients, str) else [] if patients is None else list(patients)
     selection = None if patients is None else Selection(named, sample)
 
-    def open_section(name: str, section: Source) -> tuple[Table, Source] | None:
+    def open_section(sources: Sources, name: str, section: Source) -> tuple[Table, Source] | None:
         try:
             return sources.open(name, section, named_columns(section)), section
         except AbsentTable:
@@ -44,7 +44,9 @@ def read_records(
             return None
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:  # Arrow parses without the interpreter lock
-        tables = {name: pool.submit(open_section, name, each) for name, each in sections_read(study).items()}
+        opening = partial(open_section, Sources(study))
+        tables = {name: pool.submit(opening, name, each) for name, each in sections_read(study).items()}
+        del opening  # so that vocabularies and parsed exports are freed once the last table is open
         records = assemble(study, like, lambda name, _: tables.pop(name).result(), selection)
     for patient in named:
         records.find(patient)

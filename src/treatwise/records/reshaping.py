@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from treatwise.arrays import Array
 from treatwise.records.spelling import is_missing, is_missing_number
-from treatwise.records.table import Cells, Table, as_numpy
+from treatwise.records.table import Cells, Table, as_numpy, text_column
 from treatwise.study.names import category_key
 from treatwise.study.source import Source
 
@@ -24,10 +24,10 @@ _DECIMAL = re.compile(r"-?\d+\.\d+")
 
 
 def coded(texts: Sequence[str | None], index: Array) -> pa.Array:
-    """A column whose rows are `texts[index]`."""
-    return pa.DictionaryArray.from_arrays(
-        pa.array(index), pa.array([text or "" for text in texts], pa.string())
-    )
+    """A column whose rows are `texts[index]`, in as few bytes a row as its distinct texts allow."""
+    distinct = text_column(text or "" for text in texts).dictionary_encode()
+    places = as_numpy(distinct.indices).astype(np.min_scalar_type(-1 - len(distinct.dictionary)))
+    return pa.DictionaryArray.from_arrays(places[index], distinct.dictionary, safe=False)
 
 
 def combinations(

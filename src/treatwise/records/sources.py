@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from threading import Lock
 from typing import Any, Protocol
 
@@ -40,7 +41,7 @@ class Export(Protocol):
 
 @dataclass(frozen=True)
 class Sources:
-    """Opens the sections of a study, from any thread. A FHIR or REDCap export is parsed once for them all.
+    """Opens the sections of a study, from any thread. What they share of an export is read once for them all.
 
     `resources` are parsed FHIR resources, which stand in for the files of every FHIR section.
     """
@@ -128,7 +129,10 @@ class Sources:
         place = self._place(name, section) if section.source or not beside else self.study.folder
         if beside and place.is_file() and kind_of(place) not in WORKBOOKS:
             place = folder_of(place)
-        return lambda table, wanted, among: read_table(place, table, section, wanted)
+        kept = cache(lambda table, wanted: read_table(place, table, section, wanted, repetitive=False))
+        return lambda table, wanted, among: (
+            kept(table, tuple(wanted or ())) if among else read_table(place, table, section, wanted)
+        )
 
     def _place(self, name: str, section: Source) -> File:
         if not section.source:

@@ -1,8 +1,12 @@
 """A source's rows, whatever its format, and the account of those that are left out."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import cached_property
+from operator import itemgetter
+from types import NoneType
 from typing import Annotated, Any
 
 import numpy as np
@@ -14,6 +18,9 @@ from treatwise.errors import TreatwiseError
 from treatwise.study.names import column_key, did_you_mean
 
 LONGEST_QUOTE = 60
+_FEW = 16
+_SPELLED_ALIKE = {str: pa.string(), int: pa.int64(), date: pa.date32()}
+"""The Python types that Arrow spells as Python does."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +104,7 @@ class Table:
 
 
 Among = tuple[str, Collection[int]]
-"""A column, and the only values of it that are needed: a hint that lets a database send less."""
+"""A column, and the only values of it that are needed: a hint that the table is one to look things up in."""
 
 ReadTable = Callable[[str | None, Collection[str] | None, Among | None], Table]
 """Gives the wanted columns, or all, of a source's table of some name."""
@@ -140,7 +147,22 @@ def text_table(rows: Sequence[Mapping[str, Any]], origin: str, columns: Iterable
 
 
 def text_column(values: Iterable[object]) -> pa.Array:
-    return pa.array([_text(value) for value in values], pa.string())
+    """Each value as Python spells it. A long column of one plain type is spelled by Arrow, all at once."""
+    cells = list(values)
+    kinds = set(map(type, cells)) - {NoneType} if len(cells) > _FEW else set()
+    if kinds == {float}:
+        numbers = pa.array(cells, pa.float64()).dictionary_encode()
+        return pa.array(map(_text, numbers.dictionary.to_pylist()), pa.string()).take(numbers.indices)
+    if len(kinds) == 1 and (kind := _SPELLED_ALIKE.get(kinds.pop())):
+        with suppress(OverflowError, UnicodeError):
+            return pa.array(cells, kind).cast(pa.string())
+    return pa.array([_text(cell) for cell in cells], pa.string())
+
+
+def packed(rows: Sequence[Sequence[object]], names: Sequence[str]) -> pa.Table:
+    """Rows of Python values as columns that hold each distinct text once."""
+    columns = (text_column(map(itemgetter(place), rows)) for place in range(len(names)))
+    return pa.table([column.dictionary_encode() for column in columns], list(names))
 
 
 def as_numpy(values: pa.Array | pa.ChunkedArray) -> Array:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from tests.records.studies import everything, facts, read, reasons, values
 from treatwise.errors import TreatwiseError
 from treatwise.records.clock import Clock
+from treatwise.records.formats import growing
 from treatwise.records.posted import fhir_records
 from treatwise.records.schema import Schema
 from treatwise.study import parse_study
@@ -80,7 +81,9 @@ BUNDLE = {
 }
 
 
-def test_times_references_and_states_follow_the_specification(tmp_path):
+@pytest.mark.parametrize("batch", [1, 2, 1000])
+def test_times_references_and_states_follow_the_specification(tmp_path, monkeypatch, batch):
+    monkeypatch.setattr(growing, "ROWS_A_BATCH", batch)
     (tmp_path / "bundle.json").write_text(json.dumps(BUNDLE, indent=1))
     (tmp_path / "log.ndjson").write_text('{"eventId": "kickoff"}\n')
     records = read(tmp_path, STUDY)

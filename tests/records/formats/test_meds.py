@@ -33,6 +33,20 @@ def test_static_rows_are_features_and_parents_select(tmp_path):
     assert facts(records) == [("1", "2020-01-02", "d/name/sertraline")]
 
 
+@pytest.mark.parametrize("query", ["", 'query = "FROM source"'])
+def test_columns_that_some_shards_lack_stay_with_their_rows(tmp_path, query):
+    (tmp_path / "meds").mkdir()
+    for subject, more in enumerate([{}, {"route": ["oral"]}, {"route": ["iv"], "numeric_value": [2.0]}]):
+        rows = {"subject_id": [subject], "time": [datetime(2020, 1, 2)], "code": ["RX"], **more}
+        parquet.write_table(pa.table(rows), tmp_path / f"meds/{subject}.parquet")
+    records = read(
+        tmp_path, f'{MEDS}events.e.features = ["value"]\n[therapies.d]\nany_of = ["route"]\n{query}'
+    )
+    found = {(fact[0], *fact[2:]) for fact in facts(records)}
+    assert found >= {("1", "d/route/oral"), ("2", "d/route/iv"), ("2", "e/value", 2)}
+    assert len([fact for fact in found if fact[0] != "0"]) == 3
+
+
 def test_what_is_written_has_the_schema_and_reads_back(tmp_path):
     drugs = "patient,time,name\n007,2020-01-02 08:30,a\n7,2020-01-01,b\n007,1960-01-01,b\n"
     records = read(tmp_path, PATIENTS + DRUGS, patients="patient,x\n007,1.5\n7,\n", drugs=drugs)

@@ -4,6 +4,7 @@ import pytest
 
 from tests.records.studies import facts, read, values
 from treatwise.errors import TreatwiseError
+from treatwise.records import sources
 
 BIG = "-9007199254740993"
 TABLES = {
@@ -67,6 +68,20 @@ def test_outcomes_and_costs_come_from_their_tables(folder):
     """
     numbers = [fact[1:] for fact in facts(read(folder, STUDY + study)) if len(fact) == 4]
     assert numbers == [("2020-01-01", "outcome/score", 14), ("2020-01-01", "plan/cost", 35)]
+
+
+def test_the_vocabulary_is_read_once_for_all_sections(folder, monkeypatch):
+    asked, read_table = [], sources.read_table
+
+    def counted(place, table, *more, **options):
+        asked.append(table)
+        return read_table(place, table, *more, **options)
+
+    monkeypatch.setattr(sources, "read_table", counted)
+    scores = 'events.m = { table = "measurement", measure = "name", value = "value" }\n'
+    records = read(folder, STUDY + scores + DRUGS + "ancestors = [5]")
+    assert {fact[2] for fact in facts(records)} == {"m/value/PHQ-9", "d/name/sertraline"}
+    assert (asked.count("concept"), asked.count("concept_ancestor")) == (1, 1)
 
 
 def test_an_ancestor_that_the_vocabulary_lacks_is_refused(folder):

@@ -31,6 +31,12 @@ def test_a_query_makes_no_numbers_of_a_feature_that_has_none(tmp_path, cells):
     assert values(read_feature(tmp_path, cells, 'query = "FROM source"').features["x"]) == list(cells)
 
 
+def test_dates_that_begin_with_a_letter_are_dates_in_a_query(tmp_path):
+    drugs = "patient,given,name\n1,Mar 4 2020,May\n1,unknown,b\n"
+    text = 'query = "SELECT patient, given + INTERVAL 1 DAY AS time, name FROM source"'
+    assert facts(read(tmp_path, DRUGS + text, drugs=drugs)) == [("1", "2020-03-05", "drug/name/May")]
+
+
 def test_a_query_does_not_turn_weeks_into_days(tmp_path):
     with pytest.raises(TreatwiseError, match="time with a unit"):
         read(tmp_path, DRUGS + 'query = "FROM source"', drugs="patient,time,name\n1,6 weeks,a\n")

@@ -11,11 +11,12 @@ import sqlalchemy as sql
 from treatwise.errors import TreatwiseError
 from treatwise.records.formats.files import AbsentTable
 from treatwise.records.formats.header import Header
-from treatwise.records.table import Among, Table, text_column
+from treatwise.records.table import Among, Table, packed
 from treatwise.study.names import column_key, did_you_mean
 
 PASSWORD = "TREATWISE_DB_PASSWORD"
-ROWS_A_BATCH = 50_000
+ROWS_A_BATCH = 2_000
+"""With more rows alive at once, Python's garbage collector takes longer than the database."""
 SECONDS_TO_CONNECT = 10
 
 _READ_ONLY = {
@@ -60,9 +61,9 @@ def read_database(
             selection, header = _selection(connection, str(table), wanted, among, shown(url))
             result = connection.execution_options(stream_results=True).execute(selection)
         names = list(result.keys())
-        batches = [_batch(rows, names) for rows in result.partitions(ROWS_A_BATCH)]
+        batches = [packed(rows, names) for rows in result.partitions(ROWS_A_BATCH)]
     origin = f"{shown(url)}, {'query' if query else f'table {table!r}'}"
-    return Table(pa.concat_tables(batches or [_batch([], names)]), origin, header=header)
+    return Table(pa.concat_tables(batches or [packed([], names)]).unify_dictionaries(), origin, header=header)
 
 
 def write_table(url: str, table: str, rows: Sequence[Mapping[str, Any]] | pa.Table) -> None:
@@ -154,11 +155,6 @@ def _selection(
         listed: Any = sql.bindparam("listed", list(among[1]), expanding=True, literal_execute=True)
         selection = selection.where(sql.column(key, sql.BigInteger).in_(listed))
     return selection, header
-
-
-def _batch(rows: Sequence[Sequence[Any]], names: list[str]) -> pa.Table:
-    columns = zip(*rows, strict=True) if rows else [()] * len(names)
-    return pa.table([text_column(column).dictionary_encode() for column in columns], names)
 
 
 def _sql_type(kind: pa.DataType) -> sql.types.TypeEngine[Any]:

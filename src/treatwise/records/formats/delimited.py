@@ -31,9 +31,10 @@ class _Layout:
     header_lines: int
     even_rows: int
     quoted: bool = True
+    text: pa.DataType = _TEXT
 
 
-def read_delimited(file: File, source: Source, wanted: Collection[str] | None) -> Table:
+def read_delimited(file: File, source: Source, wanted: Collection[str] | None, repetitive: bool) -> Table:
     lines, sample = _survey(file)
     encoding = source.encoding or encoding_of(sample, file)
     with _as_text(file, encoding) as text:
@@ -43,6 +44,7 @@ def read_delimited(file: File, source: Source, wanted: Collection[str] | None) -
     head[0] = head[0].removeprefix("\ufeff")
     layouts = [_layout(head, separator, wanted) for separator in source.separator or SEPARATORS]
     layout = max(layouts, key=lambda each: (each.header.matches, each.even_rows, len(each.header.names)))
+    layout = layout if repetitive else replace(layout, text=pa.string())
     header, places = layout.header, layout.header.places(wanted)
     if layout.header_lines == len(head) < ROWS_SEARCHED:
         data = pa.table([pa.array([], pa.string())] * len(places), list(map(str, places)))
@@ -127,7 +129,7 @@ def _parse(
         invalid_row_handler=put_by,
     )
     converting = arrow_csv.ConvertOptions(
-        column_types=dict.fromkeys(names, _TEXT), include_columns=[names[place] for place in places]
+        column_types=dict.fromkeys(names, layout.text), include_columns=[names[place] for place in places]
     )
     try:
         with opened(file) as stream:
@@ -166,7 +168,7 @@ def _with_uneven_rows(
             remedy = f"Put quotes around any cell that holds {layout.separator!r}, or set `separator`."
             raise TreatwiseError(problem, remedy, file, layout.header.end + 1 + row)
     more = pa.table(
-        [pa.array([cells[place] for cells in padded], _TEXT) for place in places], data.column_names
+        [pa.array([cells[place] for cells in padded], layout.text) for place in places], data.column_names
     )
     order = np.concatenate([np.delete(np.arange(len(data) + len(rows)), rows), rows])
     return pa.concat_tables([data, more]).take(np.argsort(order))

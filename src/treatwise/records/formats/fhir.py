@@ -4,31 +4,34 @@ Each resource type is a table with the `COLUMNS` below; `Patient` has `PATIENT_C
 """
 
 import json
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
 from datetime import date, timedelta
 from functools import partial
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
-from treatwise.records.formats.fhir_values import (
-    Concept,
-    at,
-    concept,
-    every,
-    extension,
-    label,
-    local_name,
-    text,
+from treatwise.records.formats.fhir_rows import (
+    Medication,
+    Resource,
+    ResourceRows,
+    medication,
+    patient_row,
+    reason_to_leave_out,
 )
+from treatwise.records.formats.fhir_values import Concept, every, local_name, text
 from treatwise.records.formats.files import File, files_in, kind_of, opened
-from treatwise.records.reshaping import ALIASES, BETWEEN_ALIASES
-from treatwise.records.table import Table, text_table
+from treatwise.records.formats.growing import GrowingTable, Repeating
+from treatwise.records.reshaping import ALIASES, BETWEEN_ALIASES, coded
+from treatwise.records.table import Table, as_numpy, text_column
 from treatwise.study.names import did_you_mean
 from treatwise.study.source import Source
-
-Resource = Mapping[str, Any]
 
 JSON = (".json", ".ndjson", ".jsonl")
 DEEPEST = 8
@@ -66,9 +69,6 @@ TYPES = {
 }
 """Where each type keeps its code, and its time in order of preference."""
 
-_NOT_DONE = {"not-done", "not-taken", "cancelled", "declined", "draft", "intended", "planned", "preparation"}
-_NOT_DONE |= {"refuted", "proposal", "option"}
-
 
 def resources_in(place: File) -> Iterator[Resource]:
     """Files may have any name and mix types. A line need not be a resource, as in a log."""
@@ -97,22 +97,16 @@ def _is_whole_object(line: bytes) -> bool:
     return line.rstrip().endswith(b"}") and line.count(b"{") == line.count(b"}")
 
 
-@dataclass(frozen=True)
-class _Medication:
-    own: Concept
-    ingredients: tuple[Concept | str, ...]
-
-
 @dataclass
 class Fhir:
     """Resources are cut down to rows as they come. References are followed once all have come."""
 
     origin: str
-    rows: defaultdict[str, list[dict[str, Any]]] = field(default_factory=lambda: defaultdict(list))
-    left_out: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
-    patients: dict[str, dict[str, str]] = field(default_factory=dict)
-    medications: dict[str, _Medication] = field(default_factory=dict)
-    encounter_ends: dict[str, str] = field(default_factory=dict)
+    rows: defaultdict[str, ResourceRows] = field(default_factory=lambda: defaultdict(ResourceRows))
+    patients: GrowingTable = field(default_factory=lambda: GrowingTable(PATIENT_COLUMNS))
+    ids_and_births: dict[str, tuple[str, str]] = field(default_factory=dict)
+    medications: dict[str, Medication] = field(default_factory=dict)
+    encounters: GrowingTable = field(default_factory=lambda: GrowingTable(("name", "end")))
 
     @classmethod
     def of(cls, resources: Iterable[Any], origin: str) -> "Fhir":
@@ -129,17 +123,19 @@ class Fhir:
             raise TreatwiseError("A FHIR section needs a resource type as its `table`.", remedy)
         origin = f"{self.origin}, {kind}"
         if kind == "Patient":
-            return replace(text_table(self.rows[kind], origin, PATIENT_COLUMNS), numbers=None)
-        rows = text_table([self._resolved(row) for row in self.rows[kind]], origin, (*COLUMNS, ALIASES))
-        return replace(rows, numbers=None, left_out=dict(self.left_out[kind]))
+            return Table(self.patients.whole(), origin)
+        rows = self.rows[kind]
+        columns = self._who_and_when(rows) | self._described(rows.what)
+        columns |= {name: rows.own.whole()[name] for name in ("value", "text")}
+        data = pa.table({name: columns[name] for name in (*COLUMNS, ALIASES)})
+        return Table(data, origin, left_out=dict(rows.left_out))
 
     def _add(self, resource: Any, full_url: str, depth: int) -> None:
         if not depth:
             raise TreatwiseError(
                 f"has Bundles nested more than {DEEPEST} deep.", "Flatten them.", self.origin
             )
-        kind = text(resource, "resourceType") if isinstance(resource, Mapping) else ""
-        names = [name for name in (local_name(full_url), f"{kind}/{text(resource, 'id')}") if name]
+        kind = "" if isinstance(resource, list) else text(resource, "resourceType")
         if isinstance(resource, list):
             for each in resource:
                 self._add(each, "", depth - 1)
@@ -147,32 +143,54 @@ class Fhir:
             for entry in every(resource, "entry"):
                 self._add(entry.get("resource"), text(entry, "fullUrl"), depth - 1)
         elif kind == "Patient":
-            self.rows[kind].append(_patient(resource, full_url))
-            self.patients |= dict.fromkeys(names, self.rows[kind][-1])
+            patient = patient_row(resource, full_url)
+            self.patients.append([patient[column] for column in PATIENT_COLUMNS])
+            for name in _names(resource, full_url):
+                self.ids_and_births[name] = patient["patient"], patient["birth_date"]
         elif kind == "Medication":
-            self.medications |= dict.fromkeys(names, _medication(resource))
-        elif kind in TYPES and (reason := _reason_to_leave_out(resource)):
-            self.left_out[kind][reason] += 1
+            self.medications |= dict.fromkeys(_names(resource, full_url), medication(resource))
+        elif kind in TYPES and (reason := reason_to_leave_out(resource)):
+            self.rows[kind].left_out[reason] += 1
         elif kind in TYPES:
-            self.rows[kind] += _rows(kind, resource)
-            if kind == "Encounter":
-                self.encounter_ends |= dict.fromkeys(names, text(resource, "period.end"))
+            self.rows[kind].add(kind, resource, *TYPES[kind])
+            for name in _names(resource, full_url) if kind == "Encounter" else ():
+                self.encounters.append((name, text(resource, "period.end")))
 
-    def _resolved(self, row: dict[str, Any]) -> dict[str, Any]:
-        subject, found = row["subject"], self._concept(row["concept"], follow=True)
-        patient = self.patients.get(subject, {})
-        unlisted = subject.removeprefix("Patient/").removeprefix("urn:uuid:")
-        onset = row["onset"] or _date_at_age(patient.get("birth_date", ""), *row["age"])
-        return {column: row.get(column) for column in COLUMNS} | {
-            "patient": patient.get("patient", "" if unlisted == subject else unlisted),
-            "time": row["time"] or onset or self.encounter_ends.get(row["encounter"], ""),
-            "onset": onset,
-            "code": found.code,
-            "name": found.name or row["display"] or found.code,
-            ALIASES: BETWEEN_ALIASES.join(found.aliases),
+    def _who_and_when(self, rows: ResourceRows) -> dict[str, pa.Array]:
+        """A row without a time of its own has that of its age at onset, or else of its encounter's end."""
+        ends = self._ends({encounter for *_, encounter in rows.who.distinct if encounter})
+        ids, onsets, times = [], [], []
+        for subject, age, encounter in rows.who.distinct:
+            unlisted = subject.removeprefix("Patient/").removeprefix("urn:uuid:")
+            id, birth = self.ids_and_births.get(subject, ("" if unlisted == subject else unlisted, ""))
+            ids.append(id)
+            onsets.append(_date_at_age(birth, *age) if age else "")
+            times.append(onsets[-1] or ends.get(encounter, ""))
+        own, index = rows.own.whole(), np.asarray(rows.who.index)
+        return {
+            "patient": coded(ids, index),
+            "time": _filled(own["time"], times, index),
+            "onset": _filled(own["onset"], onsets, index),
         }
 
-    def _concept(self, found: Concept | _Medication | str, follow: bool) -> Concept:
+    def _ends(self, names: set[str]) -> dict[str, str]:
+        if not names:
+            return {}
+        ends = self.encounters.whole()
+        ends = ends.filter(pc.is_in(ends["name"], text_column(names)))
+        return dict(zip(ends["name"].to_pylist(), ends["end"].to_pylist(), strict=True))
+
+    def _described(self, what: Repeating) -> dict[str, pa.Array]:
+        described = []
+        for given, unit, display, *about in what.distinct:
+            found = self._concept(given, follow=True)
+            name = found.name or display or found.code
+            described.append((found.code, name, BETWEEN_ALIASES.join(found.aliases), unit, *about))
+        names = ("code", "name", ALIASES, "unit", "category", "route", "intent")
+        index = np.asarray(what.index)
+        return {name: coded([each[place] for each in described], index) for place, name in enumerate(names)}
+
+    def _concept(self, found: Concept | Medication | str, follow: bool) -> Concept:
         """A mixture is named by its ingredients, and answers to their codes too."""
         if isinstance(found, str):
             found = self.medications.get(found, Concept())
@@ -183,85 +201,22 @@ class Fhir:
         return Concept(found.own.code, name, sum((part.aliases for part in parts), found.own.aliases))
 
 
-def _patient(resource: Resource, full_url: str) -> dict[str, str]:
-    def census(name: str) -> str:
-        group = extension(resource, f"us-core-{name}")
-        return text(extension(group, "ombCategory"), "valueCoding.display") or text(
-            extension(group, "text"), "valueString"
-        )
-
-    return {
-        "patient": text(resource, "id") or full_url.removeprefix("urn:uuid:"),
-        "sex": text(resource, "gender"),
-        "birth_date": text(resource, "birthDate"),
-        "birth_year": text(resource, "birthDate")[:4],
-        "race": census("race"),
-        "ethnicity": census("ethnicity"),
-        "marital_status": label(at(resource, "maritalStatus")),
-        "language": label(at(resource, "communication.language")),
-    }
+def _filled(column: pa.ChunkedArray, texts: list[str], index: Array) -> pa.ChunkedArray | pa.Array:
+    """The column, with `texts[index]` in its empty cells."""
+    if not any(texts):
+        return column
+    own = column.combine_chunks()
+    places = as_numpy(own.indices)
+    empty = as_numpy(pc.equal(own.dictionary, ""))[places]
+    both = pa.concat_arrays([own.dictionary, text_column(texts)])
+    return pa.DictionaryArray.from_arrays(np.where(empty, len(own.dictionary) + index, places), both)
 
 
-def _medication(resource: Resource) -> _Medication:
-    """Some systems code a medication without a display, and give its name among its identifiers."""
-    own = concept(at(resource, "code"))
-    names = [
-        text(each, "value") for each in every(resource, "identifier") if text(each, "system").endswith("name")
-    ]
-    ingredients = tuple(
-        local_name(text(each, "itemReference.reference")) or concept(at(each, "itemCodeableConcept"))
-        for each in every(resource, "ingredient")
+def _names(resource: Resource, full_url: str) -> list[str]:
+    """What other resources may call this one."""
+    return list(
+        filter(None, (local_name(full_url), f"{text(resource, 'resourceType')}/{text(resource, 'id')}"))
     )
-    return _Medication(replace(own, name=own.name or "".join(names[:1])), ingredients)
-
-
-def _reason_to_leave_out(resource: Resource) -> str:
-    states = {text(resource, path) for path in ("status", "verificationStatus.coding.code", "intent")}
-    if "entered-in-error" in states:
-        return "entered in error"
-    return "not done" if states & _NOT_DONE or at(resource, "doNotPerform") is True else ""
-
-
-def _rows(kind: str, resource: Resource) -> list[dict[str, Any]]:
-    """A row for the resource, or for each component of an observation."""
-    code, times = TYPES[kind]
-    age = at(resource, "onsetAge") or at(resource, "performedAge")
-    row = {
-        "subject": local_name(text(resource, "subject.reference", "patient.reference")),
-        "time": text(resource, *times),
-        "onset": text(resource, "onsetDateTime", "onsetPeriod.start"),
-        "age": (text(age, "value"), text(age, "code")),
-        "encounter": local_name(text(resource, "encounter.reference")) if kind == "Condition" else "",
-        "concept": _what(resource, code),
-        "display": text(resource, "medicationReference.display"),
-        "category": label(at(resource, "category")) or text(resource, "class.code"),
-        "route": label(at(resource, "dosageInstruction.route") or at(resource, "dosage.route")),
-        "intent": label(at(extension(resource, "mcode-procedure-intent"), "valueCodeableConcept")),
-    }
-    own = _result(resource)
-    parts = [
-        row | _result(each) | {"concept": concept(at(each, "code"))} for each in every(resource, "component")
-    ]
-    return [row | own, *parts] if own["value"] or own["text"] or not parts else parts
-
-
-def _what(resource: Resource, code: str) -> Concept | _Medication | str:
-    """The concept, a contained medication, or the name of one that is elsewhere."""
-    reference = text(resource, "medicationReference.reference")
-    for contained in every(resource, "contained"):
-        if reference == f"#{text(contained, 'id')}":
-            return _medication(contained)
-    if reference and not reference.startswith("#"):
-        return local_name(reference)
-    return concept(at(resource, code))
-
-
-def _result(element: Resource) -> dict[str, str]:
-    return {
-        "value": text(element, "valueQuantity.value", "valueInteger"),
-        "unit": text(element, "valueQuantity.code", "valueQuantity.unit"),
-        "text": label(at(element, "valueCodeableConcept")) or text(element, "valueString", "valueBoolean"),
-    }
 
 
 def _date_at_age(birth: str, age: str, unit: str) -> str:

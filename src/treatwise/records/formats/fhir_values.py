@@ -1,12 +1,12 @@
 """FHIR R4's data types, read from plain JSON. An element of the wrong shape is an absent one."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
+
+_OBJECT = (dict, Mapping)  # a dict is told several times sooner than a Mapping
 
 
-@dataclass(frozen=True)
-class Concept:
+class Concept(NamedTuple):
     """What a CodeableConcept says. `aliases` are its codings, each as `code` and as `system|code`."""
 
     code: str = ""
@@ -18,34 +18,41 @@ def at(element: Any, path: str) -> Any:
     """The element at a dotted path, taking the first of any list on the way."""
     for key in path.split("."):
         element = element[0] if isinstance(element, list) and element else element
-        element = element.get(key) if isinstance(element, Mapping) else None
+        if element is None or not isinstance(element, _OBJECT):
+            return None
+        element = element.get(key)
     return element
 
 
 def every(element: Any, path: str) -> list[Mapping[str, Any]]:
     found = at(element, path)
-    return [each for each in found if isinstance(each, Mapping)] if isinstance(found, list) else []
+    return [each for each in found if isinstance(each, _OBJECT)] if isinstance(found, list) else []
 
 
 def text(element: Any, *paths: str) -> str:
     """The first of `paths` that holds a primitive value."""
     for path in paths:
-        found = at(element, path)
+        if (found := at(element, path)) is None:
+            continue
         found = found[0] if isinstance(found, list) and found else found
-        if isinstance(found, str | int | float) and found != "":
+        if isinstance(found, (str, int, float)) and found != "":
             return str(found).lower() if isinstance(found, bool) else str(found)
     return ""
 
 
 def concept(element: Any) -> Concept:
-    codings = every(element, "coding")
-    codes = [(text(coding, "system"), text(coding, "code")) for coding in codings if text(coding, "code")]
-    name = next(filter(None, (text(coding, "display") for coding in codings)), text(element, "text"))
-    aliases = tuple(alias for system, code in codes for alias in (code, f"{system}|{code}"))
-    return Concept(codes[0][1] if codes else "", name, aliases)
+    code, name = "", ""
+    aliases: tuple[str, ...] = ()
+    for coding in every(element, "coding"):
+        name = name or text(coding, "display")
+        if each := text(coding, "code"):
+            code, aliases = code or each, (*aliases, each, f"{text(coding, 'system')}|{each}")
+    return Concept(code, name or text(element, "text"), aliases)
 
 
 def label(element: Any) -> str:
+    if element is None:
+        return ""
     found = concept(element)
     return found.name or found.code
 

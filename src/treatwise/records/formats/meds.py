@@ -37,20 +37,40 @@ class Meds:
             raise TreatwiseError(f"has no table '{table}'.", 'MEDS has "events" and "subjects".', self.place)
         if table == "subjects":
             return self._subjects(wanted)
-        needed = (_VALUES.get(column_key(name), name) for name in wanted or ())
-        rows = self._shards(None if wanted is None else [*_CORE[:3], *needed])
+        rows = self._with(
+            None if wanted is None else [_VALUES.get(column_key(name), name) for name in wanted]
+        )
         for column, original in _VALUES.items():
             rows = rows.with_column(
                 column, rows.column(original) if rows.has(original) else pa.nulls(len(rows))
             )
         cells = rows.cells("code")
+        names = [self._name(code, section) for code in cells.texts.to_pylist()]
+        return rows.with_column("name", coded(names, cells.index))
+
+    @cached_property
+    def _events(self) -> Table:
+        """The columns that every section needs. They share them, since each holds every row until it selects."""
+        rows = self._shards(_CORE[:3])
+        cells = rows.cells("code")
         codes = cells.texts.to_pylist()
-        rows = rows.with_column("name", coded([self._name(code, section) for code in codes], cells.index))
         aliases = [
             BETWEEN_ALIASES.join([code, *(ANCESTOR + a for a in self._lineage(code))]) for code in codes
         ]
+        rows = rows.with_column("code", coded(codes, cells.index))
         rows = rows.with_column(ALIASES, coded(aliases, cells.index))
         return rows.with_column("patient", self._ids(rows.column("subject_id")))
+
+    def _with(self, wanted: Collection[str] | None) -> Table:
+        """The events, with the `wanted` columns or all."""
+        rows = self._events
+        others = (
+            None if wanted is None else [name for name in wanted if not rows.has(name) and name != "name"]
+        )
+        more = self._shards(others).data if others != [] else pa.table({})
+        for name, column in zip(more.column_names, more.columns, strict=True):
+            rows = rows if rows.has(name) else rows.with_column(name, column)
+        return rows
 
     def _shards(self, wanted: Collection[str] | None) -> Table:
         data = self.place / "data" if self.place.is_dir() and (self.place / "data").exists() else self.place
@@ -88,7 +108,7 @@ class Meds:
         return ids.column("source_id").take(pc.index_in(subjects, ids.column("subject_id").combine_chunks()))
 
     def _subjects(self, wanted: Collection[str] | None) -> Table:
-        rows = self._shards(_CORE)
+        rows = self._with(_CORE)
         subjects = pc.unique(rows.column("subject_id"))
         codes = rows.cells("code")
         births = rows.take(as_numpy(pc.equal(codes.texts, BIRTH))[codes.index])

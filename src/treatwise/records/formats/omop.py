@@ -168,8 +168,9 @@ class _Cdm:
             return None
         if among is None:
             return rows
-        ids = rows.cells(among[0])
-        return rows.take(as_numpy(pc.is_in(ids.texts, pa.array(map(str, among[1]), pa.string())))[ids.index])
+        ids = rows.column(among[0]).cast(pa.string())
+        listed = pa.array(map(str, among[1]), pa.string())
+        return rows.take(as_numpy(pc.is_in(pc.utf8_trim_whitespace(ids), listed)))
 
 
 def _integers(ids: Iterable[str]) -> list[int]:

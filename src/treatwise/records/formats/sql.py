@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
 import duckdb
 import numpy as np
@@ -69,9 +70,21 @@ def _typed(table: Table, section: Source) -> pa.Table:
         kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
         if kind in (pa.string(), pa.large_string()):
             cells = table.cells(name)
-            typed = None if _needs_spelling(cells, section) else _as_it_looks(cells, section)
+            spelled = _begins_with_words(cells, section) or _needs_spelling(cells, section)
+            typed = None if spelled else _as_it_looks(cells, section)
             columns[name] = _text(cells, section) if typed is None else typed
     return pa.table(columns)
+
+
+def _begins_with_words(cells: Cells, section: Source) -> bool:
+    """Whether an early text starts with a letter and is no date, which spares trying millions as dates."""
+    early = cells.texts[:100]
+    words = early.filter(matching(early, "^[A-Za-z]"))
+    try:
+        read_times(replace(cells, texts=words, index=np.arange(len(words))), section, expect_dates=True)
+    except TreatwiseError:
+        return True
+    return False
 
 
 def _needs_spelling(cells: Cells, section: Source) -> bool:

@@ -15,17 +15,22 @@ from treatwise.records.table import Table, text_table
 from treatwise.study.source import Source
 
 
-def read_table(place: File, table: str | None, source: Source, wanted: Collection[str] | None) -> Table:
-    """The `wanted` columns, or all. `table` is a workbook's sheet, or a file in a folder or archive."""
+def read_table(
+    place: File, table: str | None, source: Source, wanted: Collection[str] | None, repetitive: bool = True
+) -> Table:
+    """The `wanted` columns, or all. `table` is a workbook's sheet, or a file in a folder or archive.
+
+    A `repetitive` table holds each distinct text once, which would only slow down a vocabulary.
+    """
     if not place.is_dir():
-        return _read_file(place, table, source, wanted)
+        return _read_file(place, table, source, wanted, repetitive)
     if table:
         parts = files_of_table(place, table)
     else:
         parts = [file for file in files_in(place) if kind_of(file) in files.TABLES]
         if len(parts) != 1 and {kind_of(file) for file in parts} != {".parquet"}:
             raise TreatwiseError("is a folder.", "Name one of its files as `table`, or set `format`.", place)
-    return stacked([_read_file(file, None, source, wanted) for file in parts], str(place))
+    return stacked([_read_file(file, None, source, wanted, repetitive) for file in parts], str(place))
 
 
 def stacked(parts: Sequence[Table], origin: str) -> Table:
@@ -79,7 +84,9 @@ def _is_spelled(cells: Any) -> bool:
     return bool(kind.name == "object" or values.name.startswith(("period", "interval")))
 
 
-def _read_file(file: File, sheet: str | None, source: Source, wanted: Collection[str] | None) -> Table:
+def _read_file(
+    file: File, sheet: str | None, source: Source, wanted: Collection[str] | None, repetitive: bool
+) -> Table:
     kind = kind_of(file)
     if kind in files.WORKBOOKS:
         from treatwise.records.formats.workbook import read_sheet
@@ -91,10 +98,12 @@ def _read_file(file: File, sheet: str | None, source: Source, wanted: Collection
         return read_statistical(file, source)
     if kind in (".json", ".ndjson", ".jsonl"):
         raise TreatwiseError("is JSON, not a table.", 'If it holds FHIR, set format = "fhir".', file)
-    return _read_arrow(file, wanted) if kind in files.ARROW else read_delimited(file, source, wanted)
+    if kind in files.ARROW:
+        return _read_arrow(file, wanted, repetitive)
+    return read_delimited(file, source, wanted, repetitive)
 
 
-def _read_arrow(file: File, wanted: Collection[str] | None) -> Table:
+def _read_arrow(file: File, wanted: Collection[str] | None, repetitive: bool) -> Table:
     from pyarrow import parquet
 
     try:
@@ -105,7 +114,7 @@ def _read_arrow(file: File, wanted: Collection[str] | None) -> Table:
             places = Header(names, 0, 0).places(wanted)
             if feather is None:
                 texts = [field.name for field in schema if field.type in (pa.string(), pa.large_string())]
-                reader = parquet.ParquetFile(stream, read_dictionary=texts, pre_buffer=False)
+                reader = parquet.ParquetFile(stream, read_dictionary=texts * repetitive, pre_buffer=False)
                 data = reader.read([names[place] for place in places], False)
             else:
                 data = feather.read_all().select(places)
