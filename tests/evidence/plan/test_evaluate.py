@@ -104,6 +104,19 @@ def test_a_split_in_time_scores_only_the_later_patients(demo):
     assert forecasts.patient.min() >= 700
 
 
+def test_a_split_in_time_learns_from_no_row_after_the_cut(demo):
+    study, records = demo[0], demo[1].take(np.arange(300))
+    events, later, cut = records.events, np.arange(300) >= 240, 4.5 * study.plan.every
+    unseen = records.have_role("outcome") & ~later[events.patient] & (events.time > cut)
+    altered = replace(records, events=replace(events, value=np.where(unseen, 0, events.value)))
+    before, after = (
+        evaluate_plan(study, each, folds=halves(each), parts=[(~later, later)], until=cut)[1].mean
+        for each in (records, altered)
+    )
+    assert unseen.any()
+    np.testing.assert_array_equal(before, after)
+
+
 @pytest.fixture(scope="module")
 def small(demo):
     study, records = demo[0], demo[1].take(np.arange(40))

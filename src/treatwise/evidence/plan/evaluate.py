@@ -24,6 +24,7 @@ from treatwise.evidence.subgroups import find_subgroups
 from treatwise.findings import Finding
 from treatwise.model.card import Verdict
 from treatwise.planning.courses import Courses, Ending
+from treatwise.planning.fitting import fit_planner
 from treatwise.planning.forecasts import Forecasts
 from treatwise.planning.paper.model import PaperModel
 from treatwise.planning.paper.personal import Classifier
@@ -33,6 +34,7 @@ from treatwise.planning.schedule import find_courses, lay_out, sections
 from treatwise.progress import track
 from treatwise.records.folds import patient_folds
 from treatwise.records.records import Records
+from treatwise.records.rules import as_known_at
 from treatwise.study import Study
 
 _WORTHS = (0.25, 0.5, 1, 2, 4)
@@ -68,15 +70,19 @@ def evaluate_plan(
     *,
     parts: Parts | None = None,
     planner: Planner | None = None,
+    until: float = np.inf,
 ) -> tuple[PlanEvidence, Forecasts]:
     """Judge the plan, and forecast every score, on patients whom it was not learned from.
 
     Plans are cross-fitted over `folds`, or over `parts` for a split by site or time. A fitted `planner` is
-    judged as it is, on records that should be new to it.
+    judged as it is, on records that should be new to it. A lone part's plan learns only what was known by `until`.
     """
     _, plan = sections(study)
     layout = lay_out(plan, records)
     folds = patient_folds(records, seed=seed) if folds is None else folds
+    if parts and np.isfinite(until):
+        ((train, _),) = parts
+        planner = fit_planner(study, find_courses(study, as_known_at(records, until)).take(train), seed)
     trial = hold_trial(study, layout.courses, folds, seed, parts, planner)
     estimation, forecasts = Estimation(trial), _forecasts(trial, records)
     found = judge(estimation)
