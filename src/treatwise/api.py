@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from treatwise.arrays import listed
 from treatwise.checking import reviewed
 from treatwise.errors import TreatwiseError
 from treatwise.model.card import Validation
@@ -70,7 +71,9 @@ def evaluate(
 
             chosen = None if split == "patient" else parts.parts
             planner = model.planner if model else None
-            plan, forecasts = evaluate_plan(study, records, seed, parts=chosen, planner=planner)
+            plan, forecasts = evaluate_plan(
+                study, records, seed, parts=chosen, planner=planner, until=parts.until
+            )
         practice = score_practice(held_out, records, study, seed)
     return assemble(
         study, records, practice, held_out, plan, forecasts, model.card.provenance if model else origin
@@ -107,7 +110,7 @@ def fit(
 def simulate(
     study: StudyOrPath,
     *,
-    only: Sequence[str] = (),
+    only: str | Sequence[str] = (),
     patients: int = 500,
     replications: int = 10,
     classifier: Classifier | None = None,
@@ -118,7 +121,7 @@ def simulate(
 
     _require_seed(seed)
     study = as_study(study)
-    return simulate_study(study, read_records(study), seed, patients, replications, only, classifier)
+    return simulate_study(study, read_records(study), seed, patients, replications, listed(only), classifier)
 
 
 def _require_seed(seed: int) -> None:
@@ -143,9 +146,14 @@ def _require_as_fitted(model: Model, study: Study, refits: bool) -> None:
 
 
 def _require_outside(model: Model, records: Records) -> None:
-    if records_digest(records) == model.card.provenance.data:
+    as_fitted = replace(
+        records, features={trait.name: records.features[trait.name] for trait in model.traits}
+    )
+    if records_digest(as_fitted) == model.card.provenance.data or (
+        model.planner and model.planner.has_learned(records)
+    ):
         raise TreatwiseError(
-            "These are the records that the model was fitted on, so its scores on them would flatter it.",
+            "These are records that the model was fitted on or updated with, so its scores on them would flatter it.",
             "Give another study, or leave out the model to cross-validate.",
         )
 

@@ -1,5 +1,6 @@
 """The array type of every fitted value, how it travels in a model file, and how its rows are thinned."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 import numpy as np
@@ -30,3 +31,8 @@ So a frozen dataclass of arrays, plain values and other such dataclasses needs n
 def thinned(size: int, most: int) -> slice:
     """Evenly spaced rows, as many as bring something of this `size` down to about `most`."""
     return slice(None, None, max(-(-size // most), 1))
+
+
+def listed(given: Any) -> list[Any]:
+    """One value or several, as a list."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]

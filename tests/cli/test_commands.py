@@ -63,6 +63,14 @@ def test_recommend_prints_a_line_of_json_for_each_id_as_it_is_spelled(run, model
     assert set(lines[0]["practice"][0]) == {"label", "probability"}
 
 
+def test_json_carries_the_warnings_about_reading(run, model, tmp_path):
+    study = small_registry.one_patient(tmp_path)
+    (tmp_path / "drugs.csv").unlink()
+    _, out, err = run("recommend", model, study, "--json")
+    assert "no table for 'drug'" in err
+    assert "no table for 'drug'" in json.loads(out)["cautions"][0]
+
+
 def test_the_text_states_its_condition_and_keeps_markup_as_text(run, model, tmp_path):
     study = small_registry.one_patient(tmp_path, "[red]x", (60, "[/bold]", 1, "", 2015))
     out = " ".join(run("recommend", model, study, "--patient", "[red]x")[1].split())
@@ -70,7 +78,7 @@ def test_the_text_states_its_condition_and_keeps_markup_as_text(run, model, tmp_
         "Patient [red]x",
         "marker: [/bold]",
         "if a therapy is started now",
-        "never had",
+        "Every patient had a therapy",
         "Missing: sparse",
     ):
         assert expected in out

@@ -85,6 +85,10 @@ def test_a_saved_model_is_validated_on_other_patients_only(small_model, small_st
     assert {each.label: each.probability for each in first.practice} == pytest.approx(scored, abs=1e-5)
     with pytest.raises(treatwise.TreatwiseError, match="fitted on"):
         treatwise.evaluate(treatwise.load_study(small_study), model=small_model)
+    own = treatwise.load_study(small_study)
+    reordered = own.patients.model_copy(update={"features": own.patients.features[::-1]})
+    with pytest.raises(treatwise.TreatwiseError, match="fitted on"):
+        treatwise.evaluate(own.model_copy(update={"patients": reordered}), model=small_model)
 
 
 def test_one_option_gives_the_papers_tables(small_study):

@@ -1,4 +1,6 @@
 import json
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +10,7 @@ import treatwise
 from tests import small_registry
 from treatwise import TreatwiseError
 from treatwise.demo.clinic_files import write_clinic
+from treatwise.model.write_back import write_recommendations
 
 DRUG = (30, "curative", "alpha")
 
@@ -257,6 +260,17 @@ def test_a_plan_judged_worse_recommends_usual_care(clinic):
     assert departures(replace(model, card=replace(model.card, verdict=verdict))) == 0
 
 
+@pytest.mark.parametrize(("stale", "written"), [(False, "better"), (True, "not shown")])
+def test_a_database_is_given_the_verdict_as_it_may_be_acted_on(clinic, tmp_path, stale, written):
+    model, path = clinic
+    verdict = replace(model.card.verdict, verdict="better", stale=stale)
+    model = replace(model, card=replace(model.card, verdict=verdict))
+    answers = model.recommend(path.parent / "today" / "study.toml")
+    write_recommendations(f"sqlite:///{tmp_path}/out.db", "advice", model, answers)
+    with closing(sqlite3.connect(tmp_path / "out.db")) as database:
+        assert database.execute("SELECT DISTINCT verdict FROM advice").fetchall() == [(written,)]
+
+
 def test_an_update_makes_the_verdict_stale_and_is_not_learned_twice(clinic, tmp_path):
     model, _ = clinic
     news = treatwise.load_study(write_clinic(tmp_path, patients=200, seed=1))
@@ -264,5 +278,7 @@ def test_an_update_makes_the_verdict_stale_and_is_not_learned_twice(clinic, tmp_
 
     assert updated.card.verdict == replace(model.card.verdict, stale=True)
     assert updated.version != model.version
+    with pytest.raises(TreatwiseError, match="updated with"):
+        treatwise.evaluate(news, model=updated)
     with pytest.raises(TreatwiseError, match="no outcome"):
         updated.update(news)

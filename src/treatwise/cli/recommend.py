@@ -37,7 +37,11 @@ def recommend(
     fitted = treatwise.load_model(model)
     records = fitted.read(study, patient or None, similar=explain is not False)
     warn(records.findings)
-    recommendations = fitted.recommend_each(records, patient or None, at, given=given, explain=explain)
+    # What a program stores must carry the warnings that a person has just been shown.
+    carried = records.findings if database or as_json else ()
+    recommendations = fitted.recommend_each(
+        records, patient or None, at, given=given, explain=explain, findings=carried
+    )
     with treatwise.on_cluster(cluster):
         if database:
             from treatwise.model.write_back import write_recommendations

@@ -10,9 +10,9 @@ from rich.table import Table
 from rich.text import Text
 
 from treatwise.cli.plan_text import plan_text
-from treatwise.model.card import Verdict
 from treatwise.model.model import Model
 from treatwise.model.recommendation import Grounds, Recommendation
+from treatwise.model.standing import Standing
 from treatwise.report.wording import percent
 
 _VALUES_SHOWN = 4
@@ -30,8 +30,8 @@ def print_recommendations(model: Model, recommendations: Iterable[Recommendation
             continue
         if place == 0:
             console.print(Text(f"{_usual_heading(each.grounds)} Name a --patient for the whole answer."))
-            if each.verdict:
-                console.print(_verdict(each.verdict))
+            if each.evidence:
+                console.print(_evidence(each.evidence))
         console.file.write(_line(each))
 
 
@@ -52,19 +52,19 @@ def _line(each: Recommendation) -> str:
 
 
 def _usual_heading(grounds: Grounds) -> str:
-    never = (
-        f" {percent(grounds.never_treated)} of patients never had a therapy." if grounds.never_treated else ""
+    heading = (
+        f"Usual practice is what clinicians chose, {grounds.condition}; it is no claim about what works."
     )
-    return f"Usual practice is what clinicians chose, {grounds.condition}; it is no claim about what works.{never}"
+    if grounds.never_treated is None:
+        return heading
+    if grounds.never_treated == 0:
+        return f"{heading} Every patient had a therapy."
+    return f"{heading} {percent(grounds.never_treated)} of patients never had a therapy."
 
 
-def _verdict(verdict: Verdict) -> Text:
-    stale = " (judged before the latest update)" * verdict.stale
-    style = "green" if verdict.verdict == "better" and not verdict.stale else "yellow"
-    return Text.assemble(
-        (f"Is the plan better than usual care? {verdict.verdict.capitalize()}{stale}. ", style),
-        verdict.reason,
-    )
+def _evidence(evidence: Standing) -> Text:
+    style = "green" if evidence.verdict == "better" and not evidence.fragile else "yellow"
+    return Text.assemble((f"{evidence.headline}. ", style), evidence.detail)
 
 
 def _whole(model: Model, each: Recommendation, block: str) -> Iterator[RenderableType]:
@@ -76,7 +76,7 @@ def _whole(model: Model, each: Recommendation, block: str) -> Iterator[Renderabl
     yield from (Text(f"! {caution}\n", "bold yellow") for caution in each.cautions)
     if each.plan and model.planner:
         yield plan_text(each.plan, model.planner.objective.plan)
-        yield from [Padding(_verdict(each.verdict), (1, 0))] if each.verdict else []
+        yield from [Padding(_evidence(each.evidence), (1, 0))] if each.evidence else []
     yield Text(_usual_heading(grounds))
     yield Padding(_hierarchy(model, each, block), (1, 2), expand=False)
     if len(model.predictor.hierarchy.clusters) > 1 and not grounds.given:

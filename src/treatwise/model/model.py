@@ -6,18 +6,19 @@ from datetime import UTC, datetime
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 
-from treatwise.arrays import thinned
+from treatwise.arrays import listed, thinned
 from treatwise.errors import TreatwiseError
+from treatwise.findings import Finding
 from treatwise.model.card import Card
 from treatwise.model.cases import Cases, Reader, TherapyCases, VisitCases
 from treatwise.model.cautions import unused_records
 from treatwise.model.file import model_digest, read_model_file, write_model_file
 from treatwise.model.mismatch import mismatches
 from treatwise.model.recommendation import Recommendation
+from treatwise.model.standing import Standing
 from treatwise.model.usual_practice import find_cluster, usual_practice
 from treatwise.parallel import run_each
 from treatwise.planning.planner import Planner
@@ -70,6 +71,11 @@ class Model:
     def version(self) -> str:
         """A short digest of the model, which is the same wherever its file is loaded."""
         return model_digest(self)[:12]
+
+    @cached_property
+    def evidence(self) -> Standing | None:
+        """The plan's verdict as it may be acted on."""
+        return Standing.of(self.card) if self.planner else None
 
     @property
     def predictor(self) -> Predictor:
@@ -128,15 +134,20 @@ class Model:
         *,
         given: str | None = None,
         explain: bool | Precedents | None = None,
+        findings: Iterable[Finding] = (),
     ) -> Iterator[Recommendation]:
-        """As `recommend`, one at a time in order of id, so that a large cohort's need not all be in memory."""
-        several = isinstance(patient, Iterable) and not isinstance(patient, str)
-        named = None if patient is None else list(cast(Iterable[object], patient) if several else [patient])
-        search = named is not None if explain is None else explain is True
+        """As `recommend`, one at a time in order of id, so that a large cohort's need not all be in memory.
+
+        Warnings among `findings` join each answer's `cautions`.
+        """
+        named = None if patient is None else listed(patient)
+        search = (
+            named is not None if explain is None else not isinstance(explain, Precedents) and bool(explain)
+        )
         records = self.read(data, named or None, similar=search)
         if not len(records):
             raise TreatwiseError("These records have no patients.", "List new ones under [patients].")
-        findings = () if data is records else records.findings
+        findings = (*findings, *(() if data is records else records.findings))
         warnings = tuple(each.message for each in findings if each.severity == "warning")
         time = None if at is None else records.clock.parse(at)
         cluster = find_cluster(self.predictor.hierarchy, given)
@@ -245,6 +256,7 @@ class Model:
                 grounds=grounds,
                 plan=advice[row] if advice else None,
                 verdict=verdict,
+                evidence=self.evidence,
                 missing=tuple(missing[row]),
                 unfamiliar=tuple(unfamiliar[row]),
                 cautions=(*warnings, *cautions[row]),

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from treatwise.model.card import Verdict
+from treatwise.model.standing import Standing
 from treatwise.planning.advice import Advice
 from treatwise.practice.precedents import SimilarPatient
 from treatwise.practice.reasons import Reason
@@ -43,8 +44,9 @@ class Grounds:
 class Recommendation:
     """`practice` is what clinicians usually choose, as a ranked hierarchy; `plan` is what should do most good.
 
-    `verdict` is the evidence for the plan. `missing` names empty patient features, and `unfamiliar` what the
-    model has too seldom seen. `cautions` are about the record itself. Without a plan, `plan` is None.
+    `verdict` is how the plan was judged, and `evidence` what to say of that beside its advice. `missing` names
+    empty patient features, and `unfamiliar` what the model has too seldom seen. `cautions` are about the record
+    itself. Without a plan, `plan` is None.
     """
 
     patient: str
@@ -53,6 +55,7 @@ class Recommendation:
     grounds: Grounds
     plan: Advice | None
     verdict: Verdict | None
+    evidence: Standing | None
     missing: tuple[str, ...]
     unfamiliar: tuple[str, ...]
     cautions: tuple[str, ...]
@@ -92,8 +95,8 @@ class Recommendation:
             options = [(each.action, each.reason) for each in self.plan.options]
             tables.append(table(f"Plan: {self.plan.action or 'no advice'}", options))
             doubts += [flag.message for flag in self.plan.flags]
-        if self.verdict:
-            doubts.append(f"Better than usual care? {self.verdict.verdict}{' (stale)' * self.verdict.stale}")
+        if self.evidence:
+            doubts.append(f"{self.evidence.headline}. {self.evidence.detail}")
         return "".join(tables) + (table("To weigh", zip(doubts)) if doubts else "")
 
     def __repr__(self) -> str:

@@ -30,7 +30,7 @@ def write_recommendations(
             "usual": each.leading.label,
             "usual_probability": each.leading.probability,
             "planned": each.plan and each.plan.action,
-            "verdict": each.verdict and each.verdict.verdict,
+            "verdict": each.evidence and each.evidence.verdict,
             "recommendation": each.as_json(),
         }
         for each in recommendations

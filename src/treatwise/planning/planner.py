@@ -150,6 +150,10 @@ class Planner:
         waiting = find_waiting(self.objective.plan, records, at)
         return self.usual.encoder.inputs(waiting.courses, np.arange(len(records)), waiting.visit)
 
+    def has_learned(self, records: Records) -> bool:
+        """Whether these very courses were fitted on, or came in an update."""
+        return digest(lay_out(self.objective.plan, records).courses) in self.learned
+
     def update(self, data: Records | Courses) -> "Planner":
         """The planner with its weights moved by new outcomes. Nothing is refitted.
 

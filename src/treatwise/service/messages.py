@@ -6,7 +6,6 @@ from pydantic import Field, StringConstraints
 
 from treatwise.findings import Finding
 from treatwise.model.recommendation import Recommendation
-from treatwise.service.standing import Standing
 from treatwise.study.settings import Settings
 
 LARGEST_NUMBER = 1e15
@@ -120,14 +119,10 @@ class Decision(Settings):
 
 
 class Answer(Settings):
-    """`id` is what a decision refers to. Show a plan's `evidence` beside its advice.
-
-    `findings` say what reading the history left out.
-    """
+    """`id` is what a decision refers to. `findings` say what reading the history left out."""
 
     id: str
     model: str
-    evidence: Standing | None
     recommendation: Recommendation
     findings: tuple[Finding, ...]
 

@@ -7,13 +7,13 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import date
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from treatwise.errors import TreatwiseError
 from treatwise.model.model import Model, load_model, timestamp
+from treatwise.model.standing import Standing
 from treatwise.practice.precedents import Precedents
 from treatwise.records.formats.fhir import JSON
 from treatwise.records.formats.files import TABLES, files_in, kind_of
@@ -21,7 +21,6 @@ from treatwise.records.records import Records
 from treatwise.records.sources import is_database
 from treatwise.service.access.logs import describe_failure
 from treatwise.service.histories import of_patients, read_rows, with_entries
-from treatwise.service.standing import Standing
 from treatwise.service.store import Entry, Store
 from treatwise.service.worklist import Worklist
 from treatwise.study import Study, load_study
@@ -76,9 +75,9 @@ class Served:
     def plan(self) -> Plan | None:
         return self.model.planner.objective.plan if self.model.planner else None
 
-    @cached_property
+    @property
     def evidence(self) -> Standing | None:
-        return Standing.of(self.model.card) if self.plan else None
+        return self.model.evidence
 
 
 class Watcher:

@@ -83,14 +83,10 @@ class Visit:
         clinician: str | None = None,
     ) -> list[Answer]:
         """Store what is about to be shown. Advice that cannot be stored is not given."""
-        model, evidence = self.served.model, self.served.evidence
+        model = self.served.model
         answers = [
             Answer.model_construct(
-                id=str(uuid.uuid4()),
-                model=model.version,
-                evidence=evidence,
-                recommendation=each,
-                findings=records.findings,
+                id=str(uuid.uuid4()), model=model.version, recommendation=each, findings=records.findings
             )
             for each in recommendations
         ]
@@ -235,7 +231,7 @@ class Visit:
             "time": self.clock.parse(advice.time),
             "planned": advice.plan and advice.plan.action,
             "usual": usual_choice(advice),
-            "verdict": answer.evidence and answer.evidence.verdict,
+            "verdict": advice.evidence and advice.evidence.verdict,
             "inputs": json.dumps(inputs),
             "unfamiliar": bool(advice.unfamiliar),
             "recommendation": advice.as_json(),

@@ -178,7 +178,7 @@ def test_a_fragile_verdict_is_told_beside_the_advice_everywhere(on_fhir, ehr, de
     with connected(on_fhir.judged(tmp_path, "better", fragile=True), tmp_path) as weak:
         card, warning = weak.card(departing), weak.card(departing, order(patient, "end treatment"))
         page = weak.client.get("/patient", params={"id": patient}).text
-        evidence = weak.client.advice(patient)["evidence"]
+        evidence = weak.client.advice(patient)["recommendation"]["evidence"]
     assert "fragile" in card["summary"] and why in card["detail"].partition("\n")[0]
     assert warning["indicator"] == "warning" and "fragile" in warning["suggestions"][0]["label"]
     assert page.index("is fragile") < page.index(why) < page.index("Accept:") and "verdict good" not in page

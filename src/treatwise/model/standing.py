@@ -1,4 +1,4 @@
-"""What the page, the API and a card say of the evidence, beside the plan's advice."""
+"""What is said of the evidence beside a plan's advice, wherever that is shown."""
 
 from dataclasses import dataclass
 from typing import Literal
