@@ -10,6 +10,9 @@ import numpy as np
 from treatwise.errors import TreatwiseError
 from treatwise.records.dates import SECONDS_A_DAY, read_moment
 
+_DAYS = {"second": 1 / SECONDS_A_DAY, "minute": 1 / 1440, "hour": 1 / 24, "day": 1, "week": 7}
+_DAYS |= {"month": 30.4375, "year": 365.25}
+
 
 @dataclass(frozen=True)
 class Clock:
@@ -17,6 +20,11 @@ class Clock:
 
     unit: str = "day"
     dated: bool = False
+
+    @property
+    def days_a_unit(self) -> float | None:
+        """None for a unit of no known length, such as a visit."""
+        return _DAYS.get(self.unit)
 
     def parse(self, time: object) -> float:
         """A time as a user gives it: a number or, if `dated`, a date or its text."""

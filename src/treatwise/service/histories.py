@@ -28,7 +28,6 @@ from treatwise.study.names import column_key
 NEW_PATIENT = "patient"
 """The slot of the entry that makes a patient known."""
 _LONGEST_OFFSET = 1e12
-_DAYS = {"minute": 1 / 1440, "hour": 1 / 24, "day": 1, "week": 7, "month": 30.4, "year": 365.25}
 _LOSSES = ("no date", "out of range", "no therapy", "no patient id", "unknown patient", "total or footer")
 
 
@@ -164,7 +163,7 @@ def with_service(study: Study, records: Records, database: str) -> Records:
     """
     with closing(Store(database, study.name, create=False)) as store:
         entries = store.entries()
-    days = _DAYS.get(records.clock.unit)
+    days = records.clock.days_a_unit
     since = stamp(datetime.now(UTC) - timedelta(2 * study.plan.every * days)) if study.plan and days else ""
     ongoing = frozenset(entry.patient for entry in entries if entry.made >= since)
     return replace(with_entries(study, records, entries), ongoing=ongoing)

@@ -6,6 +6,7 @@ from pyarrow import parquet
 
 from tests.records.studies import DRUGS, PATIENTS, everything, facts, read, values
 from treatwise.errors import TreatwiseError
+from treatwise.records.formats import meds_export
 from treatwise.records.formats.meds_export import write_meds
 
 MEDS = 'source = "meds"\nformat = "meds"\n'
@@ -47,10 +48,13 @@ def test_columns_that_some_shards_lack_stay_with_their_rows(tmp_path, query):
     assert len([fact for fact in found if fact[0] != "0"]) == 3
 
 
-def test_what_is_written_has_the_schema_and_reads_back(tmp_path):
+@pytest.mark.parametrize(("events", "shards"), [(1, 2), (100, 1)])
+def test_what_is_written_has_the_schema_and_reads_back(tmp_path, monkeypatch, events, shards):
+    monkeypatch.setattr(meds_export, "EVENTS_A_SHARD", events)
     drugs = "patient,time,name\n007,2020-01-02 08:30,a\n7,2020-01-01,b\n007,1960-01-01,b\n"
     records = read(tmp_path, PATIENTS + DRUGS, patients="patient,x\n007,1.5\n7,\n", drugs=drugs)
     write_meds(records, tmp_path / "meds", "Test")
+    assert len(list((tmp_path / "meds/data").iterdir())) == shards
     data = parquet.read_table(tmp_path / "meds/data/0.parquet")
     kinds = {
         "subject_id": pa.int64(),

@@ -17,15 +17,7 @@ from treatwise.records.formats.meds import SOURCE_IDS
 from treatwise.records.records import Records
 from treatwise.records.table import matching
 
-PATIENTS_A_SHARD = 50_000
-_DAYS = {
-    "second": 1 / 86_400,
-    "minute": 1 / 1440,
-    "hour": 1 / 24,
-    "week": 7,
-    "month": 30.4375,
-    "year": 365.25,
-}
+EVENTS_A_SHARD = 2_000_000
 
 
 def write_meds(records: Records, folder: Path, name: str) -> None:
@@ -60,8 +52,8 @@ def _write(records: Records, folder: Path, name: str) -> None:
         subjects = np.arange(1, len(records) + 1)
         parquet.write_table(pa.table({"subject_id": subjects, "source_id": ids}), metadata / SOURCE_IDS)
     described = _descriptions(records)
-    for shard, first in enumerate(range(0, len(records), PATIENTS_A_SHARD)):
-        places = np.arange(first, min(first + PATIENTS_A_SHARD, len(records)))
+    breaks = np.flatnonzero(np.diff(records.starts[:-1] // EVENTS_A_SHARD)) + 1
+    for shard, places in enumerate(np.split(np.arange(len(records)), breaks)):
         rows = _rows(records.take(places), subjects[places])
         parquet.write_table(rows, folder / "data" / f"{shard}.parquet")
     parents = pa.nulls(len(described), pa.list_(pa.string()))
@@ -91,7 +83,7 @@ def _rows(records: Records, subjects: Array) -> pa.Table:
     """Sorted by subject and time, static rows first. A blank cell has no row."""
     blank = np.array([code.kind == "blank" for code in records.codes], dtype=bool)
     events = records.events.take(~blank[records.events.code])
-    milliseconds = events.time * _DAYS.get(records.clock.unit, 1) * SECONDS_A_DAY * 1e3
+    milliseconds = events.time * (records.clock.days_a_unit or 1) * SECONDS_A_DAY * 1e3
     time = pa.array(np.round(milliseconds).astype(np.int64) * 1000).cast(pa.timestamp("us"))
     code = pa.array(_event_codes(records), pa.string()).take(events.code)
     parts = []
