@@ -1,8 +1,9 @@
 """Databases by URL, through SQLAlchemy: read in a stream and read-only, written in one transaction."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -66,11 +67,18 @@ def read_database(
     return Table(pa.concat_tables(batches or [packed([], names)]).unify_dictionaries(), origin, header=header)
 
 
-def write_table(url: str, table: str, rows: Sequence[Mapping[str, Any]] | pa.Table) -> None:
-    """Add `rows` to a table, made if it is absent: all of them or none. No row that is there is changed."""
-    data = rows if isinstance(rows, pa.Table) else pa.Table.from_pylist(list(rows))
-    if not data.num_rows:
-        return
+def write_table(
+    url: str, table: str, rows: Iterable[Mapping[str, Any]] | pa.Table, kinds: pa.Schema | None = None
+) -> int:
+    """Add `rows` to a table, made if it is absent: all of them or none. No row that is there is changed.
+
+    Returns how many. Without `kinds`, the first rows decide the columns and their types.
+    """
+    data = _waiting(
+        rows.to_pylist() if isinstance(rows, pa.Table) else rows, kinds or getattr(rows, "schema", None)
+    )
+    if data is None:
+        return 0
     schema, _, name = table.rpartition(".")
     columns = (sql.Column(field.name, _sql_type(field.type)) for field in data.schema)
     target = sql.Table(name, sql.MetaData(), *columns, schema=schema or None)
@@ -79,14 +87,30 @@ def write_table(url: str, table: str, rows: Sequence[Mapping[str, Any]] | pa.Tab
             connection.exec_driver_sql("BEGIN")  # its driver would commit the CREATE at once
         if sql.inspect(connection).has_table(name, schema or None):
             present = {column["name"] for column in sql.inspect(connection).get_columns(name, schema or None)}
-            if absent := set(data.column_names) - present:
+            if absent := set(data.schema.names) - present:
                 problem = f"has a table '{table}' with no column '{min(absent)}'."
                 raise TreatwiseError(problem, "Write to a new table.", shown(url))
         else:
             target.create(connection)
-        for batch in data.to_batches(ROWS_A_BATCH):
+        count = 0
+        for batch in data:
             connection.execute(target.insert(), batch.to_pylist())
+            count += len(batch)
         connection.commit()
+    return count
+
+
+def _waiting(rows: Iterable[Mapping[str, Any]], kinds: pa.Schema | None) -> pa.RecordBatchReader | None:
+    """The rows, compressed in memory until the last has come: a transaction would keep others from writing."""
+    coming, held = iter(rows), pa.BufferOutputStream()
+    batch = pa.RecordBatch.from_pylist(list(islice(coming, ROWS_A_BATCH)), kinds)
+    if not len(batch):
+        return None
+    with pa.ipc.new_stream(held, batch.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as stream:
+        while len(batch):
+            stream.write_batch(batch)
+            batch = pa.RecordBatch.from_pylist(list(islice(coming, ROWS_A_BATCH)), batch.schema)
+    return pa.ipc.open_stream(held.getvalue())
 
 
 def _parse(url: str) -> sql.URL:
