@@ -73,8 +73,10 @@ def test_a_row_that_is_empty_for_one_section_keeps_its_number_in_all(tmp_path):
     ("setting", "cells", "kept"),
     [
         ("unless = { dose = 0 }", ["0.0", "2.5", "10.0"], [1, 2]),
-        ("where = { dose = [10.0, 2.5] }", ["1", "2.50", "10"], [1, 2]),
+        ("where = { dose = [10.0, 2.5] }", ["1", "2.5", "10"], [1, 2]),
         ('where = { dose = "250.1" }', ["250.1", "250.10", "25"], [0]),
+        ('where = { dose = "250.1" }', ["250.10", "25"], []),
+        ("where = { dose = 5 }", ["5", "5.0", "5.00", "50"], [0, 1, 2]),
         ('unless = { dose = "" }\nmissing = ["not stated"]', ["Not stated", "", "low"], [2]),
     ],
 )

@@ -73,3 +73,8 @@ def test_an_id_that_is_not_there_is_refused(tmp_path):
     assert list(read_records(study, patients=[8]).ids) == ["8"]
     with pytest.raises(TreatwiseError, match="no patient '7'"):
         read_records(study, patients="7")
+
+
+def test_one_patient_may_be_named_by_a_bare_number(tmp_path):
+    study = study_of(tmp_path, DRUGS, drugs="patient,time,name\n5,0,a\n6,0,a\n")
+    assert list(read_records(study, patients=5).ids) == ["5"]

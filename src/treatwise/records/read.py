@@ -1,10 +1,10 @@
 """From a study to its Records."""
 
 import os
-from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+from treatwise.arrays import listed
 from treatwise.records.assembly import assemble, named_columns, sections_read
 from treatwise.records.formats.files import AbsentTable
 from treatwise.records.records import Records
@@ -20,7 +20,7 @@ def read_records(
     study: StudyOrPath,
     like: Schema | None = None,
     *,
-    patients: Iterable[object] | None = None,
+    patients: object = None,
     sample: int = 0,
 ) -> Records:
     """Read every source of `study`. Each row is used, or counted under a reason in `set_aside`.
@@ -32,7 +32,7 @@ def read_records(
     many. Every cell is still read, so spellings, refusals and the account of rows are the whole cohort's.
     """
     study = as_study(study)
-    named = [patients] if isinstance(patients, str) else [] if patients is None else list(patients)
+    named = [] if patients is None else listed(patients)
     selection = None if patients is None else Selection(named, sample)
 
     def open_section(sources: Sources, name: str, section: Source) -> tuple[Table, Source] | None:

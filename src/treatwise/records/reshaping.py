@@ -20,7 +20,7 @@ BETWEEN_ALIASES = "\t"
 ANCESTOR = "ancestor:"
 NOT_SELECTED = "not selected"
 _SCHEMES = (ANCESTOR, "http:", "https:", "urn:")
-_DECIMAL = re.compile(r"-?\d+\.\d+")
+_WHOLE = re.compile(r"^(-?\d+)\.0+$")
 
 
 def coded(texts: Sequence[str | None], index: Array) -> pa.Array:
@@ -72,18 +72,14 @@ def selected(table: Table, section: Source) -> Table:
 
 
 def _are_among(cells: Cells, values: Sequence[str], marks: Sequence[str]) -> Annotated[Array, "row"]:
-    """An empty value is any missing one. 5 is also "5.0", unless the column has such spellings as two codes."""
-    texts = cells.texts.to_pylist()
-    spellings = set(map(category_key, texts))
-    key = _number_key if len(set(map(_number_key, spellings))) == len(spellings) else category_key
-    keys = set(map(key, values))
+    """An empty value is any missing one. 5 is also "5.0", but "250.1" is another code than "250.10"."""
+
+    def key(text: str) -> str:
+        return _WHOLE.sub(r"\1", category_key(text))
+
+    texts, keys = cells.texts.to_pylist(), set(map(key, values))
     listed = [key(text) in keys or ("" in keys and is_missing(text, marks)) for text in texts]
     return np.array(listed, dtype=bool)[cells.index]
-
-
-def _number_key(text: str) -> str:
-    key = category_key(text)
-    return key.rstrip("0").removesuffix(".") if _DECIMAL.fullmatch(key) else key
 
 
 def lengthened(table: Table, section: Source, time: str) -> Table:

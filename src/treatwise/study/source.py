@@ -1,5 +1,7 @@
 """What every section that reads a table has in common."""
 
+import re
+from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -73,10 +75,11 @@ class Source(Defaults):
     def time_column(self) -> str:
         return self.time or "time"
 
-    def holds_numbers(self, column: str) -> bool:
-        """Whether the section needs this column's numbers, rather than any labels that they have."""
+    def shows_labels(self, column: str, labels: Iterable[str]) -> bool:
+        """Whether a coded column is read by its labels. One that must hold numbers is, if they are numbers."""
         named = (self.time_column, getattr(self, "value", None), *getattr(self, "numeric", ()))
-        return column_key(column) in map(column_key, filter(None, named))
+        holds_numbers = column_key(column) in map(column_key, filter(None, named))
+        return not holds_numbers or all(re.fullmatch(r" *-?\d+([.,]\d+)? *", label) for label in labels)
 
     @property
     def selects_codes(self) -> bool:

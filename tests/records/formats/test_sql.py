@@ -1,6 +1,6 @@
 import pytest
 
-from tests.records.studies import DRUGS, facts, read, read_feature, values
+from tests.records.studies import DRUGS, VISITS, facts, read, read_feature, values
 from treatwise.errors import TreatwiseError
 
 
@@ -35,6 +35,23 @@ def test_dates_that_begin_with_a_letter_are_dates_in_a_query(tmp_path):
     drugs = "patient,given,name\n1,Mar 4 2020,May\n1,unknown,b\n"
     text = 'query = "SELECT patient, given + INTERVAL 1 DAY AS time, name FROM source"'
     assert facts(read(tmp_path, DRUGS + text, drugs=drugs)) == [("1", "2020-03-05", "drug/name/May")]
+
+
+@pytest.mark.parametrize(
+    ("cells", "actions", "condition"),
+    [
+        (("5.0", "10.0"), ("5", "10"), "care > 0"),
+        (("5.0", "10.0"), ("5.0", "10.0"), "care > 0"),
+        (("2.50", "5.0"), ("2.5", "5"), "true"),
+        (("250.1", "250.10"), ("250.1", "250.10"), "true"),
+        (("none", "5"), ("none", "5"), "true"),
+    ],
+)
+def test_a_query_gives_treatments_as_the_plan_names_them(tmp_path, cells, actions, condition):
+    study = VISITS.replace("Therapy", f'"{actions[0]}"').replace("Drug", f'"{actions[1]}"')
+    visits = "patient,time,bdi,care\n1,0,9,{}\n1,1,8,{}\n".format(*cells)
+    records = read(tmp_path, f'{study}query = "FROM source WHERE {condition}"', visits=visits)
+    assert [fact[2] for fact in facts(records) if len(fact) == 3] == [f"plan/treatment/{a}" for a in actions]
 
 
 def test_a_query_does_not_turn_weeks_into_days(tmp_path):

@@ -124,12 +124,13 @@ def test_every_kind_of_file_gives_the_same_rows_or_a_clear_error(tmp_path, name)
         read(tmp_path, DRUGS.replace("drugs.csv", name))
 
 
-def test_labelled_times_stay_numbers(tmp_path):
+@pytest.mark.parametrize(("names", "times"), [(["Baseline", "Six months"], [0, 6]), (["1", "26"], [1, 26])])
+def test_labelled_times_stay_numbers(tmp_path, names, times):
     visits = pd.DataFrame({"PATIENT": [1, 1], "TIME": [0, 6], "NAME": [1, 1]})
-    labels = {"TIME": {0: "Baseline", 6: "Six months"}, "NAME": {1: "a"}}
+    labels = {"TIME": {0: names[0], 6: names[1]}, "NAME": {1: "a"}}
     pyreadstat.write_sav(visits, tmp_path / "d.sav", variable_value_labels=labels)
     records = read(tmp_path, DRUGS.replace("drugs.csv", "d.sav"))
-    assert facts(records) == [("1", 0, "drug/name/a"), ("1", 6, "drug/name/a")]
+    assert facts(records) == [("1", time, "drug/name/a") for time in times]
 
 
 def test_a_stray_cell_in_the_far_corner_is_refused_before_it_exhausts_memory(tmp_path):

@@ -80,8 +80,9 @@ class Redcap:
         rows = self._first_events() if table == "records" else self._filled(table) if table else self.data
         for field in self.fields:
             asked = wanted is None or column_key(field.name) in map(column_key, wanted)
-            labelled = field.choices and not section.holds_numbers(field.name)
-            if labelled and asked and any(map(rows.has, field.columns)):
+            timing = column_key(field.name) == column_key(section.time_column)  # its codes only give an order
+            labelled = timing or section.shows_labels(field.name, field.choices.values())
+            if field.choices and labelled and asked and any(map(rows.has, field.columns)):
                 rows = rows.with_column(field.name, _labels(rows, field))
         return replace(rows, header=(*rows.data.column_names, *(field.name for field in self.fields)))
 

@@ -16,6 +16,7 @@ from treatwise.records.spelling import is_missing
 from treatwise.records.table import Cells, Table, matching
 from treatwise.records.times import read_times
 from treatwise.study.names import column_key
+from treatwise.study.plan import Plan
 from treatwise.study.source import Source
 
 _SEALED: dict[str, str | bool | int | float | list[str]] = {
@@ -24,6 +25,8 @@ _SEALED: dict[str, str | bool | int | float | list[str]] = {
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
 }
+_CATEGORIES = ("one_of", "any_of", "categorical")
+_SHORTEST = r"^-?\d+(\.\d*[1-9])?$"
 _FILE = re.compile(r"""\b(?:from|join)\s+['"]([^'"]+\.\w+)['"]""", re.IGNORECASE)
 _UNKNOWN_TABLE = re.compile(r'Table with name "?(.+?)"? does not exist')
 
@@ -94,10 +97,14 @@ def _needs_spelling(cells: Cells, section: Source) -> bool:
         return True
     if name == column_key(section.time_column):
         return bool(matching(cells.texts, WITH_UNIT).any())
-    named = [column for key in ("one_of", "any_of", "categorical") for column in getattr(section, key, ())]
-    if name not in map(column_key, [*named, getattr(section, "treatment", None) or ""]):
+    if isinstance(section, Plan) and name == column_key(section.treatment or ""):
+        codes = [action for action in section.actions if re.fullmatch(r"-?\d+\.\d+0", action)]
+        kept = _SHORTEST if codes else r"^-?\d+(\.\d+)?$"  # a dose of "5.0" is the action 5
+    elif name in (column_key(each) for key in _CATEGORIES for each in getattr(section, key, ())):
+        kept = _SHORTEST
+    else:
         return False
-    others = cells.texts.filter(~matching(cells.texts, r"^-?\d+(\.\d*[1-9])?$")).to_pylist()
+    others = cells.texts.filter(~matching(cells.texts, kept)).to_pylist()
     return not all(is_missing(text, section.missing) for text in others)
 
 

@@ -28,7 +28,9 @@ def read_statistical(file: File, source: Source) -> Table:
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
         raise TreatwiseError(f"cannot be read ({error}).", "Check it, or set `encoding`.", file) from error
     labels = {
-        name: each for name, each in about.variable_value_labels.items() if not source.holds_numbers(name)
+        name: each
+        for name, each in about.variable_value_labels.items()
+        if source.shows_labels(name, each.values())
     }
     data = {
         name: text_column(_labelled(list(values), labels.get(name, {}))) for name, values in columns.items()
