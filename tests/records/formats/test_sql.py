@@ -54,6 +54,13 @@ def test_a_query_gives_treatments_as_the_plan_names_them(tmp_path, cells, action
     assert [fact[2] for fact in facts(records) if len(fact) == 3] == [f"plan/treatment/{a}" for a in actions]
 
 
+@pytest.mark.parametrize(("marks", "kept"), [("[]", ["99", "a1"]), ('["99"]', ["a1"])])
+def test_missing_marks_are_null_in_a_query(tmp_path, marks, kept):
+    text = f'missing = {marks}\nquery = "FROM source WHERE name IS NOT NULL"'
+    records = read(tmp_path, DRUGS + text, drugs="patient,time,name\n1,0,99\n1,1,a1\n1,2,#DIV/0!\n")
+    assert [fact[2] for fact in facts(records)] == [f"drug/name/{name}" for name in kept]
+
+
 def test_a_query_does_not_turn_weeks_into_days(tmp_path):
     with pytest.raises(TreatwiseError, match="time with a unit"):
         read(tmp_path, DRUGS + 'query = "FROM source"', drugs="patient,time,name\n1,6 weeks,a\n")

@@ -27,6 +27,7 @@ _SEALED: dict[str, str | bool | int | float | list[str]] = {
 }
 _CATEGORIES = ("one_of", "any_of", "categorical")
 _SHORTEST = r"^-?\d+(\.\d*[1-9])?$"
+_EARLY = 100
 _FILE = re.compile(r"""\b(?:from|join)\s+['"]([^'"]+\.\w+)['"]""", re.IGNORECASE)
 _UNKNOWN_TABLE = re.compile(r'Table with name "?(.+?)"? does not exist')
 
@@ -81,7 +82,7 @@ def _typed(table: Table, section: Source) -> pa.Table:
 
 def _begins_with_words(cells: Cells, section: Source) -> bool:
     """Whether an early text starts with a letter and is no date, which spares trying millions as dates."""
-    early = cells.texts[:100]
+    early = cells.texts[:_EARLY]
     words = early.filter(matching(early, "^[A-Za-z]"))
     try:
         read_times(replace(cells, texts=words, index=np.arange(len(words))), section, expect_dates=True)
@@ -109,20 +110,27 @@ def _needs_spelling(cells: Cells, section: Source) -> bool:
 
 
 def _text(cells: Cells, section: Source) -> pa.Array:
-    missing = [text != "-" and is_missing(text, section.missing) for text in cells.texts.to_pylist()]
-    return pc.if_else(pa.array(missing, pa.bool_()), None, cells.texts).take(cells.index)
+    """No usual missing mark has a digit from 1 to 9, which spares asking about each of a million ids."""
+    asked = ~matching(cells.texts, "[1-9]") | any(map(str.isdigit, "".join(section.missing)))
+    missing = np.zeros(len(asked), dtype=bool)
+    missing[asked] = [
+        text != "-" and is_missing(text, section.missing) for text in cells.texts.filter(asked).to_pylist()
+    ]
+    return pc.if_else(missing, None, cells.texts).take(cells.index)
 
 
 def _as_it_looks(cells: Cells, section: Source) -> pa.Array | None:
     """None for text. So too for a doubtful column, which is refused later if the study goes on to use it."""
+    early = cells.texts[:_EARLY]
+    stamps = early.filter(matching(early, r"^\d{4}-\d\d-\d\d")).to_pylist()
+    if not all(is_missing(text, section.missing) for text in stamps):
+        return _as_dates(cells, section)
     numbers = read_numbers(cells, section)
     if numbers.are_bands:
         return None
+    if numbers.stray.any():
+        return _as_dates(cells, section)
     try:
-        if numbers.stray.any():
-            moments = np.round(read_times(cells, section, expect_dates=True).values * SECONDS_A_DAY * 1000)
-            dates = pa.array(moments, from_pandas=True).cast(pa.int64()).cast(pa.timestamp("ms"))
-            return None if dates.null_count == len(dates) else dates
         values = pa.array(numbers.by_row(), from_pandas=True)
     except TreatwiseError:
         return None
@@ -131,3 +139,12 @@ def _as_it_looks(cells: Cells, section: Source) -> pa.Array | None:
         empty = all(is_missing(text, section.missing) for text in cells.texts.to_pylist())
         return pa.nulls(len(values)) if empty else None
     return values.cast(pa.int64()) if ((given % 1 == 0) & (np.abs(given) < 2**53)).all() else values
+
+
+def _as_dates(cells: Cells, section: Source) -> pa.Array | None:
+    try:
+        moments = np.round(read_times(cells, section, expect_dates=True).values * SECONDS_A_DAY * 1000)
+    except TreatwiseError:
+        return None
+    dates = pa.array(moments, from_pandas=True).cast(pa.int64()).cast(pa.timestamp("ms"))
+    return None if dates.null_count == len(dates) else dates
