@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
 from operator import itemgetter
+from threading import Lock
 from types import NoneType
 from typing import Annotated, Any
 
@@ -19,6 +20,7 @@ from treatwise.study.names import column_key, did_you_mean
 
 LONGEST_QUOTE = 60
 _FEW = 16
+_UNIFYING = Lock()
 _SPELLED_ALIKE = {str: pa.string(), int: pa.int64(), date: pa.date32()}
 """The Python types that Arrow spells as Python does."""
 
@@ -163,6 +165,12 @@ def packed(rows: Sequence[Sequence[object]], names: Sequence[str]) -> pa.Table:
     """Rows of Python values as columns that hold each distinct text once."""
     columns = (text_column(map(itemgetter(place), rows)) for place in range(len(names)))
     return pa.table([column.dictionary_encode() for column in columns], list(names))
+
+
+def unified(data: pa.Table) -> pa.Table:
+    """The table with one dictionary a column. Threads take turns: 25 million distinct times need 3 GB."""
+    with _UNIFYING:
+        return data.unify_dictionaries()
 
 
 def as_numpy(values: pa.Array | pa.ChunkedArray) -> Array:

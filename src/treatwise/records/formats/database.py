@@ -12,7 +12,7 @@ import sqlalchemy as sql
 from treatwise.errors import TreatwiseError
 from treatwise.records.formats.files import AbsentTable
 from treatwise.records.formats.header import Header
-from treatwise.records.table import Among, Table, packed
+from treatwise.records.table import Among, Table, packed, unified
 from treatwise.study.names import column_key, did_you_mean
 
 PASSWORD = "TREATWISE_DB_PASSWORD"
@@ -64,7 +64,7 @@ def read_database(
         names = list(result.keys())
         batches = [packed(rows, names) for rows in result.partitions(ROWS_A_BATCH)]
     origin = f"{shown(url)}, {'query' if query else f'table {table!r}'}"
-    return Table(pa.concat_tables(batches or [packed([], names)]).unify_dictionaries(), origin, header=header)
+    return Table(unified(pa.concat_tables(batches or [packed([], names)])), origin, header=header)
 
 
 def write_table(

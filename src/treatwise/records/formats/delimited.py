@@ -15,7 +15,7 @@ from pyarrow import csv as arrow_csv
 from treatwise.errors import TreatwiseError
 from treatwise.records.formats.files import File, opened
 from treatwise.records.formats.header import ROWS_SEARCHED, Header, find_header
-from treatwise.records.table import Table
+from treatwise.records.table import Table, unified
 from treatwise.study.source import Source
 from treatwise.study.text import encoding_of
 
@@ -52,7 +52,7 @@ def read_delimited(file: File, source: Source, wanted: Collection[str] | None, r
         data = _body(file, encoding, layout, places, lines)
     if f'{layout.separator} "' in "".join(head):
         data = pa.table([_unquoted(column) for column in data.columns], data.column_names)
-    data = data.unify_dictionaries().rename_columns([header.names[place] for place in places])
+    data = unified(data).rename_columns([header.names[place] for place in places])
     table = Table.numbered(data, str(file), first=header.end + 1)
     return replace(table, header=header.names, semicolons=layout.separator == ";")
 
