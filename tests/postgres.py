@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,8 @@ import pytest
 PASSWORD = "s3cret p@ss/word"
 
 
-def _programs():
+def installed():
+    """The folder of PostgreSQL's programs, or None."""
     found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")) or filter(None, [shutil.which("initdb")])
     return next((Path(program).parent for program in found), None)
 
@@ -20,9 +22,14 @@ def _programs():
 @pytest.fixture(scope="session")
 def postgres():
     """The URL of an empty database on loopback. It lacks the password, which is `PASSWORD`."""
-    programs = _programs()
-    if programs is None:
+    if not installed():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed")
+    with server(installed()) as url:
+        yield url
+
+
+@contextmanager
+def server(programs):
     owner = "postgres" if os.geteuid() == 0 else None  # the server refuses to run as root
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
