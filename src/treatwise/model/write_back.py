@@ -21,7 +21,7 @@ def write_recommendations(
 ) -> int:
     """Add a row for each to `table`, in one transaction, and return how many. `recommendation` is its JSON."""
     made = timestamp()
-    rows = [
+    rows = (
         {
             "patient": each.patient,
             "time": None if each.time is None else str(each.time),
@@ -34,7 +34,6 @@ def write_recommendations(
             "recommendation": each.as_json(),
         }
         for each in recommendations
-    ]
+    )
     url = f"sqlite:///{url}" if is_database(url) and "://" not in url else url
-    write_table(url, table, pa.Table.from_pylist(rows, _COLUMNS))
-    return len(rows)
+    return write_table(url, table, rows, _COLUMNS)

@@ -68,15 +68,13 @@ def read_database(
 
 
 def write_table(
-    url: str, table: str, rows: Iterable[Mapping[str, Any]] | pa.Table, kinds: pa.Schema | None = None
+    url: str, table: str, rows: Iterable[Mapping[str, Any]], kinds: pa.Schema | None = None
 ) -> int:
     """Add `rows` to a table, made if it is absent: all of them or none. No row that is there is changed.
 
     Returns how many. Without `kinds`, the first rows decide the columns and their types.
     """
-    data = _waiting(
-        rows.to_pylist() if isinstance(rows, pa.Table) else rows, kinds or getattr(rows, "schema", None)
-    )
+    data = _waiting(rows, kinds)
     if data is None:
         return 0
     schema, _, name = table.rpartition(".")
