@@ -42,11 +42,15 @@ def device_batch(patients: int, values: int) -> int | None:
 
 
 def in_batches(
-    work: Callable[..., Array], take: Callable[[Array | slice], tuple[Any, ...]], patients: int, values: int
+    work: Callable[..., Array],
+    take: Callable[[Array | slice], tuple[Any, ...]],
+    patients: int,
+    values: int,
+    most: int = _CACHED_VALUES,
 ) -> Array:
-    """`work(*take(batch))` for batches that suit the cache or the GPU, joined along the last axis but one."""
+    """`work(*take(batch))` for batches of at `most` so many values, or the GPU's, joined along the last axis but one."""
     on_device = device_batch(patients, values)
-    size, parts = on_device or max(_CACHED_VALUES // values, 1), []
+    size, parts = on_device or max(most // values, 1), []
     for start in range(0, patients, size):
         count = min(size, patients - start)
         if on_device:

@@ -16,6 +16,9 @@ from treatwise.planning.solver import solve
 BARRED = -1e100
 """The reward of what is not allowed. It is finite, so that a chance of zero cancels it."""
 
+_BATCH_VALUES = 1_500_000
+"""NumPy asks Linux for huge pages from 4 MB up. With smaller tables, page faults can take most of the time."""
+
 
 class ExactProblem(NamedTuple):
     """One problem per patient. A patient axis of length one is shared.
@@ -93,7 +96,9 @@ def option_values(
     treatments, states = problem.transitions.shape[1:3]
     nodes = [ending.shape[1] for ending in problem.endings]
     values = largest_table(treatments, states, nodes, problem.missing > 0)
-    return in_batches(_option_values, lambda some: (belief[some], problem.take(some)), len(belief), values)
+    return in_batches(
+        _option_values, lambda some: (belief[some], problem.take(some)), len(belief), values, _BATCH_VALUES
+    )
 
 
 @compiled
