@@ -48,7 +48,7 @@ def in_batches(
     values: int,
     most: int = _CACHED_VALUES,
 ) -> Array:
-    """`work(*take(batch))` for batches of at `most` so many values, or the GPU's, joined along the last axis but one."""
+    """`work(*take(batch))` for batches of `most` values, or the GPU's, joined along the last axis but one."""
     on_device = device_batch(patients, values)
     size, parts = on_device or max(most // values, 1), []
     for start in range(0, patients, size):
