@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+FRAGILE = "fragile_to_confounding"
+"""The code of the finding that weak hidden confounding could overturn a verdict."""
 SMALLEST_GROUP = 11
 """Nothing that is published describes a group of fewer patients than this."""
 

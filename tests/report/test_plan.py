@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from tests.report.reports import published, rows_of, text_of
+from treatwise.findings import FRAGILE, Finding
 from treatwise.report.conclusions import plan_answer
 
 
@@ -47,6 +48,11 @@ def test_the_conclusion_follows_the_verdict_and_says_what_would_settle_it(clinic
     assert "What would settle it? A trial." in unsettled.sentences
     better = plan_answer(replace(clinic.plan, verdict="better", needed=""))
     assert "higher net benefit" in better.headline
+    fragile = replace(
+        clinic.plan, verdict="better", findings=(Finding(FRAGILE, "A weak confounder would do."),)
+    )
+    assert "fragile" in plan_answer(fragile).headline
+    assert "fragile" not in plan_answer(replace(fragile, findings=())).headline
     assert "worse" in plan_answer(replace(clinic.plan, verdict="worse")).headline
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from treatwise.findings import FRAGILE
 from treatwise.model.card import Card
 
 _HEADLINES = {
@@ -10,7 +11,7 @@ _HEADLINES = {
     "not shown": "The plan's benefit over usual care is not shown",
     "worse": "The plan did worse than usual care, so this advice is usual care",
 }
-_FRAGILE = "The evidence that the plan beats usual care is fragile"
+_FRAGILE_HEADLINE = "The evidence that the plan beats usual care is fragile"
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Standing:
         detail = (
             "The plan has changed since it was judged. The earlier finding: " * judged.stale + judged.reason
         )
-        doubt = next((each for each in card.findings if each.code == "fragile_to_confounding"), None)
+        doubt = next((each for each in card.findings if each.code == FRAGILE), None)
         if doubt and verdict == "better":
-            return cls(verdict, True, _FRAGILE, f"{doubt.message} {detail}")
+            return cls(verdict, True, _FRAGILE_HEADLINE, f"{doubt.message} {detail}")
         return cls(verdict, False, _HEADLINES[verdict], detail)

@@ -4,6 +4,7 @@ from typing import Literal
 
 from treatwise.evidence.plan.results import PlanEvidence
 from treatwise.evidence.practice.results import BASELINES, Comparison, PracticeEvidence, Scores
+from treatwise.findings import FRAGILE
 from treatwise.report.document import Answer, KeyFigure
 from treatwise.report.wording import FEW, listed, model_name, money, sentence, spelled
 
@@ -39,7 +40,10 @@ def plan_answer(plan: PlanEvidence) -> Answer:
         "costs. These are estimates from records, not from a trial of the plan.",
     )
     question = "Would patients do better under the plan than under usual care?"
-    return Answer(question, plan.verdict, _PLAN_HEADLINES[plan.verdict], sentences, figures, is_verdict=True)
+    headline = _PLAN_HEADLINES[plan.verdict]
+    if any(each.code == FRAGILE for each in plan.findings):
+        headline = f"{headline.removesuffix('.')}, but the evidence is fragile."
+    return Answer(question, plan.verdict, headline, sentences, figures, is_verdict=True)
 
 
 def practice_answer(practice: PracticeEvidence) -> Answer:

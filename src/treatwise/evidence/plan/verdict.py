@@ -9,7 +9,7 @@ from treatwise.evidence.plan.estimation import Estimation
 from treatwise.evidence.plan.results import Overlap, Values
 from treatwise.evidence.plan.rewards import LEAST_CHANCE_OF_A_SCORE
 from treatwise.evidence.plan.sensitivity import RELAPSE, confounding, gain_if
-from treatwise.findings import Finding
+from treatwise.findings import FRAGILE, Finding
 
 FEWEST_EFFECTIVE = 50
 """Below this effective sample size an interval's own width is too uncertain to conclude from."""
@@ -20,8 +20,9 @@ MOST_UNSCORED = 0.25
 
 _WEAK_CONFOUNDER = 0.02
 _FRAGILE = Finding(
-    "fragile_to_confounding",
-    "Even a weak unrecorded reason for the choice of treatment could account for the difference.",
+    FRAGILE,
+    "Even a weak unrecorded reason for the choice of treatment could account for the plan's difference from "
+    "usual care.",
 )
 
 
