@@ -21,8 +21,7 @@ def fit(
     """Fit on every patient, and write one model file."""
     require_model_path(out)
     loaded = treatwise.load_study(study)
-    with treatwise.showing_progress():
-        records = treatwise.read_records(loaded)
+    records = treatwise.read_records(loaded)
     if service:
         from treatwise.service.histories import with_service
 

@@ -12,14 +12,13 @@ import numpy as np
 from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
 from treatwise.findings import Finding
-from treatwise.records.assembly import named_columns
+from treatwise.records.assembly import named_columns, sections_read
 from treatwise.records.clock import Clock
 from treatwise.records.facts import columns_of
 from treatwise.records.merge import merge
 from treatwise.records.posted import posted_rows
 from treatwise.records.records import Code, Events, Records
 from treatwise.records.schema import Schema
-from treatwise.records.sources import completed
 from treatwise.service.messages import LARGEST_NUMBER
 from treatwise.service.store import Entry, Row, Rows, Store, stamp
 from treatwise.study import Study
@@ -138,11 +137,9 @@ def with_entries(study: Study, records: Records, entries: Sequence[Entry]) -> Re
 
 
 def _columns_read(study: Study) -> dict[str, set[str]]:
-    sections = {name: completed(study, section) for name, section in study.sections.items()}
     return {
         name: set(map(column_key, ("time", *named_columns(section), *columns_of(section))))
-        for name, section in sections.items()
-        if name != "plan" or columns_of(section)
+        for name, section in sections_read(study).items()
     }
 
 

@@ -13,7 +13,6 @@ import numpy as np
 
 from treatwise.errors import TreatwiseError
 from treatwise.model.model import Model, load_model, timestamp
-from treatwise.model.standing import Standing
 from treatwise.practice.precedents import Precedents
 from treatwise.records.formats.fhir import JSON
 from treatwise.records.formats.files import TABLES, files_in, kind_of
@@ -74,10 +73,6 @@ class Served:
     @property
     def plan(self) -> Plan | None:
         return self.model.planner.objective.plan if self.model.planner else None
-
-    @property
-    def evidence(self) -> Standing | None:
-        return self.model.evidence
 
 
 class Watcher:

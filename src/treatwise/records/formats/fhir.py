@@ -25,7 +25,7 @@ from treatwise.records.formats.fhir_rows import (
     patient_row,
     reason_to_leave_out,
 )
-from treatwise.records.formats.fhir_values import Concept, every, local_name, text
+from treatwise.records.formats.fhir_values import Concept, every, local_name, reference_to, text
 from treatwise.records.formats.files import File, files_in, kind_of, opened
 from treatwise.records.formats.growing import GrowingTable, Repeating
 from treatwise.records.reshaping import ALIASES, BETWEEN_ALIASES, coded
@@ -214,9 +214,7 @@ def _filled(column: pa.ChunkedArray, texts: list[str], index: Array) -> pa.Chunk
 
 def _names(resource: Resource, full_url: str) -> list[str]:
     """What other resources may call this one."""
-    return list(
-        filter(None, (local_name(full_url), f"{text(resource, 'resourceType')}/{text(resource, 'id')}"))
-    )
+    return list(filter(None, (local_name(full_url), reference_to(resource))))
 
 
 def _date_at_age(birth: str, age: str, unit: str) -> str:

@@ -64,3 +64,8 @@ def extension(element: Any, name: str) -> Mapping[str, Any] | None:
 def local_name(reference: str) -> str:
     """`Type/id`, from a relative, absolute or versioned reference. A URN stays as it is."""
     return "/".join(reference.split("/_history/")[0].split("/")[-2:])
+
+
+def reference_to(resource: Any) -> str:
+    """The resource's own `Type/id`."""
+    return f"{text(resource, 'resourceType')}/{text(resource, 'id')}"

@@ -49,10 +49,10 @@ def on_viewing(served: Served, advice: Recommendation, current: str | None, due:
         return None
     warnings = [flag.message for flag in plan.flags if flag.severity == "warning"]
     changes = due and plan.action is not None and {plan.action} != {current, plan.usual_action}
-    suggests = _suggestion(served, advice) if changes else None
+    suggests = _suggestion(advice) if changes else None
     if warnings:
         return Remark(_summary("", warnings[0], ""), True, suggests)
-    return Remark(_planned(served, advice), False, suggests) if changes else None
+    return Remark(_planned(advice), False, suggests) if changes else None
 
 
 def on_ordering(served: Served, advice: Recommendation, ordered: Sequence[str]) -> Remark | None:
@@ -65,10 +65,10 @@ def on_ordering(served: Served, advice: Recommendation, ordered: Sequence[str]) 
     options = [option for option in plan.options if option.action in ordered]
     if not any(option.allowed for option in options):
         summary = _summary("The plan does not offer ", options[0].action, " to this patient")
-        return Remark(summary, True, _suggestion(served, advice))
+        return Remark(summary, True, _suggestion(advice))
     if any(option.tied for option in options):
         return None
-    return Remark(_planned(served, advice), False, _suggestion(served, advice))
+    return Remark(_planned(advice), False, _suggestion(advice))
 
 
 def detail(served: Served, answer: Answer) -> str:
@@ -79,21 +79,21 @@ def detail(served: Served, answer: Answer) -> str:
     return "\n\n".join([*parts, f"Model {served.model.version}."])
 
 
-def suggestion_label(served: Served, action: str) -> str:
+def suggestion_label(advice: Recommendation, action: str) -> str:
     """A warning's summary has no room for the verdict, so the label itself tells of a fragile one."""
-    return action + _FRAGILE * bool(served.evidence and served.evidence.fragile)
+    return action + _FRAGILE * bool(advice.evidence and advice.evidence.fragile)
 
 
-def _suggestion(served: Served, advice: Recommendation) -> str | None:
+def _suggestion(advice: Recommendation) -> str | None:
     """Nothing is suggested on a score that the plan itself says is too old to rely on."""
-    assert advice.plan and served.evidence
+    assert advice.plan and advice.evidence
     current = all(flag.code != "stale_score" for flag in advice.plan.flags)
-    return advice.plan.action if served.evidence.verdict == "better" and current else None
+    return advice.plan.action if advice.evidence.verdict == "better" and current else None
 
 
-def _planned(served: Served, advice: Recommendation) -> str:
-    assert advice.plan and served.evidence
-    verdict = _FRAGILE if served.evidence.fragile else _VERDICTS[served.evidence.verdict]
+def _planned(advice: Recommendation) -> str:
+    assert advice.plan and advice.evidence
+    verdict = _FRAGILE if advice.evidence.fragile else _VERDICTS[advice.evidence.verdict]
     return _summary("Plan: ", str(advice.plan.action), verdict)
 
 
@@ -118,7 +118,7 @@ def _unusual(served: Served, advice: Recommendation, ordered: Sequence[str]) -> 
 
 
 def _plan_detail(served: Served, advice: Recommendation) -> Iterator[str]:
-    plan, settings, evidence = advice.plan, served.plan, served.evidence
+    plan, settings, evidence = advice.plan, served.plan, advice.evidence
     if not (plan and settings and evidence):
         return
     time = when(served.model.schema.clock, advice.time)

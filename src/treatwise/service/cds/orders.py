@@ -7,7 +7,7 @@ import numpy as np
 
 from treatwise.planning.rows import therapy_rows, treatment_rows
 from treatwise.records.formats.fhir import TYPES
-from treatwise.records.formats.fhir_values import at, concept, every, local_name, text
+from treatwise.records.formats.fhir_values import at, concept, every, local_name, reference_to, text
 from treatwise.records.posted import fhir_records
 from treatwise.records.records import Records
 from treatwise.service.cds.messages import Action, Context, Resource
@@ -32,8 +32,7 @@ class Drafts:
         orders = [
             each
             for each in bundle
-            if text(each, "resourceType") in _CARRIED_OUT_AS
-            and f"{text(each, 'resourceType')}/{text(each, 'id')}" in selections
+            if text(each, "resourceType") in _CARRIED_OUT_AS and reference_to(each) in selections
         ]
         concepts = [concept(at(each, TYPES[text(each, "resourceType")][0])) for each in orders]
         self._served = served

@@ -5,14 +5,13 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 from urllib.parse import quote, unquote
 
 import httpx
 
 from treatwise.errors import TreatwiseError
 from treatwise.records.formats.fhir import TYPES
-from treatwise.records.formats.fhir_values import at, every, local_name, text
+from treatwise.records.formats.fhir_values import at, every, local_name, reference_to, text
 from treatwise.records.sources import completed
 from treatwise.service.cds.messages import Call, Resource
 from treatwise.service.refusals import Refusal
@@ -133,7 +132,9 @@ async def gather(
     if queries and _names(found, "Patient") != {f"Patient/{patient}"}:
         raise _lacking("patient", "the resource is absent, or is another patient's")
     return list(
-        {(_name(each) if text(each, "id") else place): each for place, each in enumerate(found)}.values()
+        {
+            (reference_to(each) if text(each, "id") else place): each for place, each in enumerate(found)
+        }.values()
     )
 
 
@@ -188,12 +189,8 @@ def _resources(page: Resource) -> Iterator[Resource]:
             yield resource
 
 
-def _name(resource: Any) -> str:
-    return f"{text(resource, 'resourceType')}/{text(resource, 'id')}"
-
-
 def _names(resources: Sequence[Resource], kind: str) -> set[str]:
-    return {_name(each) for each in resources if text(each, "resourceType") == kind}
+    return {reference_to(each) for each in resources if text(each, "resourceType") == kind}
 
 
 def _unresolved(resources: Sequence[Resource]) -> list[str]:

@@ -129,7 +129,7 @@ def _cards(
     suggestions = None
     if (action := remark.suggests) and served.plan:
         orders = orders_for(action, served.plan.actions[action].stop, context, settings)
-        label = cards.suggestion_label(served, action)
+        label = cards.suggestion_label(advice, action)
         suggestions = [Suggestion(label=label, uuid=_suggestion_id(shown.id), actions=orders or None)]
     page = f"{service.identities.url}/patient?{urlencode({'id': context.patient_id})}"
     card = Card(

@@ -9,6 +9,7 @@ from fastapi import Depends, Request
 from starlette.datastructures import ImmutableMultiDict
 
 from treatwise.errors import TreatwiseError
+from treatwise.records.assembly import sections_read
 from treatwise.records.facts import columns_of
 from treatwise.records.records import Records
 from treatwise.service.drift import features_of
@@ -69,9 +70,9 @@ def typed_features(records: Records) -> list[dict[str, str]]:
 def row_fields(served: Served) -> dict[str, list[Field]]:
     """For each section of timed rows but the score's, its columns."""
     schema, fields = served.model.schema, {}
-    for name, section in served.study.sections.items():
+    for name, section in sections_read(served.study).items():
         columns = columns_of(section)
-        if name not in ("patients", "outcome") and (columns or name != "plan"):
+        if name not in ("patients", "outcome"):
             choices = {key: schema.spellings.get(f"{name}/{column}") for key, column in columns.items()}
             if "treatment" in choices and name == "plan" and served.plan:
                 choices["treatment"] = tuple(served.plan.actions)
