@@ -14,10 +14,10 @@ from side_by_side import print_table, run_peer, times
 
 from treatwise.demo.registry import write_registry
 from treatwise.practice.decisions import find_decisions
+from treatwise.practice.features.timeline import Timeline
+from treatwise.practice.features.vocabulary import learn_vocabulary
 from treatwise.practice.paper.fitting import Training
 from treatwise.practice.therapies import read_histories
-from treatwise.practice.timeline import Timeline
-from treatwise.practice.vocabulary import learn_vocabulary
 from treatwise.records.read import read_records
 from treatwise.study import load_study
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from treatwise.evidence.plan.intervals import instability, mean_interval
-from treatwise.evidence.plan.off_policy import Episodes, RegressionEstimators, Target
+from treatwise.evidence.off_policy.estimators import Episodes, RegressionEstimators, Target
+from treatwise.evidence.off_policy.intervals import instability, mean_interval
 
 EPISODES, PARTS, ABSORBING, SURVIVED = 10_000, 5, 713, 714
 
@@ -97,7 +97,7 @@ def estimate(world, steps, learned):
     return mean_interval(robust.values[:, 0], instability(departures))
 
 
-def trial(world, seed, fewest):
+def cross_fit(world, seed, fewest):
     """The interval, and the cross-fitted policies' exact value and their own models' claim."""
     steps = draw_steps(world, np.random.default_rng(seed))
     learned = [learn(steps[steps[:, 0] % PARTS != part], fewest) for part in range(PARTS)]
@@ -122,7 +122,9 @@ def main(seeds=20):
     print("| Policy chooses among | Covered | Exact value | Estimate | Interval width | Model's claim |")
     print("|---|---|---|---|---|---|")
     for label, fewest in (("actions seen 20 times or more", 20), ("any action seen", 1)):
-        intervals, exact, claimed = zip(*(trial(world, seed, fewest) for seed in range(seeds)), strict=True)
+        intervals, exact, claimed = zip(
+            *(cross_fit(world, seed, fewest) for seed in range(seeds)), strict=True
+        )
         covered = sum(each.low <= value <= each.high for each, value in zip(intervals, exact, strict=True))
         print(
             f"| {label} | {covered} of {seeds} | {np.mean(exact):.3f} "

@@ -12,8 +12,8 @@ from joblib import Parallel, delayed
 
 from treatwise.demo.clinic import CLINICS
 from treatwise.estimate import Estimate
-from treatwise.evidence.plan.estimation import Estimation
-from treatwise.evidence.plan.trial import hold_trial
+from treatwise.evidence.off_policy.cross_fit import fit_folds
+from treatwise.evidence.off_policy.estimation import Estimation
 from treatwise.evidence.plan.verdict import judge
 
 FRESH_PATIENTS = 1000
@@ -46,9 +46,9 @@ def holds(interval, truth):
 
 
 def try_clinic(clinic, patients, seed, folds=5):
-    trial = hold_trial(clinic, clinic.courses(patients, seed), np.arange(patients) % folds, seed)
-    estimation, truths = Estimation(trial), []
-    for part, fit in enumerate(trial.fits):
+    cross_fit = fit_folds(clinic, clinic.courses(patients, seed), np.arange(patients) % folds, seed)
+    estimation, truths = Estimation(cross_fit), []
+    for part, fit in enumerate(cross_fit.fits):
         fresh = (FRESH_PATIENTS, 1_000_000 + folds * seed + part)
         plan, usual = clinic.value(fit.planner, *fresh), clinic.value(clinic.usual, *fresh)
         truths.append([np.mean(plan.net_benefit - usual.net_benefit), np.mean(plan.outcome - usual.outcome)])

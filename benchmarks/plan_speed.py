@@ -10,8 +10,8 @@ from side_by_side import fastest, print_table, run_peer
 
 from treatwise.demo.clinic import CLINICS, PAPER_PATIENTS
 from treatwise.demo.clinic_files import clinic_study
-from treatwise.planning.exact import BARRED, ExactProblem, option_values
 from treatwise.planning.fitting import fit_planner
+from treatwise.planning.paper.exact import BARRED, ExactProblem, option_values
 from treatwise.planning.paper.model import fit_paper
 from treatwise.planning.paper.policies import HardStop, PaperPolicy, RawEffect
 from treatwise.planning.paper.results import paper_results
@@ -61,13 +61,13 @@ def one_decision(horizon=5):
 
 
 def table_2():
-    objective, courses = CLINICS["demo"].objective, CLINICS["demo"].courses(PAPER_PATIENTS)
+    utility, courses = CLINICS["demo"].objective, CLINICS["demo"].courses(PAPER_PATIENTS)
 
     def work():
-        model = fit_paper(objective, courses.take(slice(500, None)))
+        model = fit_paper(utility, courses.take(slice(500, None)))
         world = model.world(courses.take(np.tile(np.arange(500), 10)))
         for policy in (HardStop, RawEffect, PaperPolicy):
-            paper_results(simulate(world, policy(model, objective), objective), objective)
+            paper_results(simulate(world, policy(model, utility), utility), utility)
 
     return "The paper's Table 2, fitting included", f"{fastest(work):.3f}", "", ""
 

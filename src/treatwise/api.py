@@ -22,7 +22,7 @@ from treatwise.records.records import Records
 from treatwise.study import Study, StudyOrPath, as_study
 
 if TYPE_CHECKING:
-    from treatwise.evidence.plan.simulated import Simulation
+    from treatwise.evidence.simulation.simulated import Simulation
     from treatwise.report.evaluation import Evaluation
 
 
@@ -117,7 +117,7 @@ def simulate(
     seed: int = 0,
 ) -> "Simulation":
     """Compare policies on simulated patients who start from real intakes, and run the sweeps, or `only` some."""
-    from treatwise.evidence.plan.experiments import simulate_study
+    from treatwise.evidence.simulation.experiments import simulate_study
 
     _require_seed(seed)
     study = as_study(study)

@@ -1,6 +1,6 @@
 """The array type of every fitted value, how it travels in a model file, and how its rows are thinned."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any
 
 import numpy as np
@@ -31,6 +31,12 @@ So a frozen dataclass of arrays, plain values and other such dataclasses needs n
 def thinned(size: int, most: int) -> slice:
     """Evenly spaced rows, as many as bring something of this `size` down to about `most`."""
     return slice(None, None, max(-(-size // most), 1))
+
+
+def runs(count: int, size: int) -> Iterator[slice]:
+    """`count` rows in runs of `size`, or of one if that is less. No rows make one empty run."""
+    size = max(size, 1)
+    return (slice(start, start + size) for start in range(0, count or 1, size))
 
 
 def listed(given: Any) -> list[Any]:

@@ -17,7 +17,7 @@ from treatwise.records.records import Records, SetAside
 from treatwise.study import Study, StudyOrPath, as_study
 
 if TYPE_CHECKING:
-    from treatwise.planning.courses import Courses
+    from treatwise.planning.trajectories.courses import Courses
 
 _WIDTH = 100
 
@@ -63,16 +63,16 @@ def reviewed(study: Study, records: Records) -> tuple[Records, "Courses | None"]
     set_aside, findings = records.set_aside, (*records.findings, *review(records))
     if not (study.plan and study.outcome):
         return replace(records, findings=findings), None
-    from treatwise.planning.objective import state_objective
-    from treatwise.planning.rows import check_therapies
-    from treatwise.planning.rules import check_rules
-    from treatwise.planning.schedule import lay_out
+    from treatwise.planning.problem.conditions import check_rules
+    from treatwise.planning.problem.utility import state_utility
+    from treatwise.planning.trajectories.rows import check_therapies
+    from treatwise.planning.trajectories.schedule import lay_out
 
     check_rules(study.plan, records.features)
     if not study.plan.treatment:
         check_therapies(study.plan, records)
     layout = lay_out(study.plan, records)
-    state_objective(study.outcome, study.plan, layout.courses)
+    state_utility(study.outcome, study.plan, layout.courses)
     set_aside, findings = (*set_aside, *layout.set_aside), (*findings, *layout.findings)
     return replace(records, findings=findings, set_aside=set_aside), layout.courses
 

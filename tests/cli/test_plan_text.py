@@ -7,14 +7,14 @@ from treatwise.cli.plan_text import plan_text
 def shown(planner, scores):
     console = Console(width=80)
     with console.capture() as captured:
-        console.print(plan_text(planner.advise(demo_patient(scores))[0], planner.objective.plan))
+        console.print(plan_text(planner.advise(demo_patient(scores))[0], planner.utility.plan))
     return captured.get()
 
 
 def test_the_plan_fits_a_terminal_and_markup_stays_text():
     planner = fitted("demo")
     text = shown(
-        planner.with_plan(with_action(planner.objective.plan, "medication", only_if="sex = '[red]x'")),
+        planner.with_plan(with_action(planner.utility.plan, "medication", only_if="sex = '[red]x'")),
         [20, 13],
     )
     assert "Plan at visit 1 of 7 after intake: therapy" in text
@@ -25,7 +25,7 @@ def test_the_plan_fits_a_terminal_and_markup_stays_text():
 
 def test_costs_are_said_to_stop_at_the_look_ahead():
     planner = fitted("demo")
-    near = planner.with_plan(changed(planner.objective.plan, look_ahead=2))
+    near = planner.with_plan(changed(planner.utility.plan, look_ahead=2))
     assert "costs up to visit 3" in " ".join(shown(near, [20, 13]).split())
     assert "costs up to" not in " ".join(shown(planner, [20, 13]).split())
 

@@ -4,8 +4,8 @@ import pytest
 from treatwise.demo.clinic import CLINICS
 from treatwise.demo.clinic_files import write_clinic
 from treatwise.demo.clinic_oracle import Oracle
-from treatwise.planning.policies import Always
-from treatwise.planning.schedule import lay_out, open_visits
+from treatwise.planning.policies.baselines import Always
+from treatwise.planning.trajectories.schedule import lay_out, open_visits
 from treatwise.records.read import read_records
 from treatwise.study import load_study
 

@@ -9,11 +9,11 @@ from treatwise.demo.clinic_oracle import Oracle
 from treatwise.errors import TreatwiseError
 from treatwise.planning.fitting import fit_planner
 from treatwise.planning.simulation import simulate
-from treatwise.planning.valuation import situate
+from treatwise.planning.statespace.valuation import situate
 
 
 def treated(planner, clinic, patients=1000):
-    return simulate(clinic.world(patients, 11), planner, planner.objective, 11)
+    return simulate(clinic.world(patients, 11), planner, planner.utility, 11)
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_the_cheap_dose_that_loses_patients_is_avoided():
 
 def test_a_drop_out_is_never_a_saving_even_where_care_is_worth_nothing():
     planner, seen = fitted("dropout"), CLINICS["dropout"].courses(200).seen_at(0)
-    planner = planner.with_plan(changed(planner.objective.plan, worth=0.01, after_dropout="last"))
+    planner = planner.with_plan(changed(planner.utility.plan, worth=0.01, after_dropout="last"))
     situation = situate(planner.grid, seen, planner.dynamics.track(seen))
     losing = replace(situation, outlook=situation.outlook._replace(leaving=situation.outlook.leaving + 0.3))
     assert (losing.value().value < situation.value().value).all()
@@ -62,7 +62,7 @@ def test_a_drop_out_is_never_a_saving_even_where_care_is_worth_nothing():
 def test_care_is_ended_only_for_the_probably_well_however_little_it_helps():
     planner = fitted("noise")
     run = treated(planner, CLINICS["noise"], 2000)
-    stopped = run.courses.action == planner.objective.plan.stop
+    stopped = run.courses.action == planner.utility.plan.stop
     assert stopped.sum() > 100
     assert (run.severity[stopped] >= 24.5).mean() > 0.75
     assert (run.totals.outcome == 0).all()
@@ -79,7 +79,7 @@ def test_care_is_never_ended_where_no_score_counts_as_well():
 def test_conditions_and_the_limit_on_risk_are_never_violated():
     planner = fitted("demo")
     plan = with_action(
-        planner.objective.plan,
+        planner.utility.plan,
         "therapy",
         only_if="weight < 85 AND (visit = 0 OR previous_action = 'therapy')",
     )
@@ -98,7 +98,7 @@ def test_conditions_and_the_limit_on_risk_are_never_violated():
 def test_a_costly_harm_turns_the_plan_away():
     planner = fitted("demo")
     harmful = with_action(
-        planner.objective.plan, "medication", harms={"bleed": {"cost": 5000, "probability": 0.1}}
+        planner.utility.plan, "medication", harms={"bleed": {"cost": 5000, "probability": 0.1}}
     )
     shares = [
         (treated(each, CLINICS["demo"], 300).courses.action == 1).mean()
@@ -113,7 +113,7 @@ def test_maintenance_replaces_stopping_where_patients_would_relapse():
     plan = changed(with_action(clinic.plan, "check-up", cost=10, maintenance=True, change=0), after_stop=-1.5)
     courses = clinic.courses(1500)
     planner = fit_planner(replace(clinic, plan=plan), replace(courses, actions=tuple(plan.actions)))
-    run = simulate(planner.world(replace(courses, actions=tuple(plan.actions))), planner, planner.objective)
+    run = simulate(planner.world(replace(courses, actions=tuple(plan.actions))), planner, planner.utility)
     maintained = run.courses.action == 4
     assert maintained.sum() > 10 * (run.courses.action == 3).sum()
     assert planner.believe(run.courses).mean[maintained].min() > 25
@@ -124,19 +124,19 @@ def test_maintenance_replaces_stopping_where_patients_would_relapse():
 )
 def test_the_value_that_the_plan_claims_is_what_its_own_world_delivers(settings):
     planner = fitted("delayed")
-    planner = planner.with_plan(changed(planner.objective.plan, confidence=0.5, **settings))
+    planner = planner.with_plan(changed(planner.utility.plan, confidence=0.5, **settings))
     courses = CLINICS["delayed"].courses(3000, 3)
     seen = courses.seen_at(0)
     claimed = situate(planner.grid, seen, planner.dynamics.track(seen)).value().value
     claimed = claimed[np.arange(len(seen)), planner.decide(seen).action].mean()
     assert simulate(
-        planner.world(courses), planner, planner.objective
+        planner.world(courses), planner, planner.utility
     ).totals.net_benefit.mean() == pytest.approx(claimed, abs=45)
 
 
 def test_looking_ahead_finds_the_slow_treatment():
     planner, seen = fitted("delayed"), CLINICS["delayed"].courses(500, 3).seen_at(0)
-    greedy = planner.with_plan(changed(planner.objective.plan, look_ahead=1))
+    greedy = planner.with_plan(changed(planner.utility.plan, look_ahead=1))
     assert (greedy.decide(seen).action == 0).mean() + 0.2 < (planner.decide(seen).action == 0).mean()
 
 
@@ -151,7 +151,7 @@ def test_a_planner_does_not_keep_where_its_rows_came_from():
         clinic, plan=changed(clinic.plan, source="postgresql://me:hunter2@db/x", query="hunter2")
     )
     planner = fit_planner(sourced, clinic.courses(50), usual=fitted("noise").usual)
-    assert "hunter2" not in planner.with_plan(sourced.plan).objective.plan.model_dump_json()
+    assert "hunter2" not in planner.with_plan(sourced.plan).utility.plan.model_dump_json()
 
 
 def test_too_few_outcomes_are_refused():

@@ -5,10 +5,10 @@ import pytest
 
 from tests.planning.made import changed, fitted
 from treatwise.demo.clinic import CLINICS
-from treatwise.planning.courses import Ending, blank_courses
-from treatwise.planning.policies import Always, Uniform, replay
+from treatwise.planning.policies.baselines import Always, Uniform, replay
 from treatwise.planning.simulation import Scenario, simulate
-from treatwise.planning.world import scatter
+from treatwise.planning.statespace.world import scatter
+from treatwise.planning.trajectories.courses import Ending, blank_courses
 
 CLINIC = CLINICS["no-effect"]
 
@@ -60,16 +60,16 @@ def test_scenarios_change_what_they_name():
 
 def test_totals_by_hand():
     clinic = CLINICS["demo"]
-    objective = clinic.objective.with_plan(
+    utility = clinic.objective.with_plan(
         changed(clinic.plan, visits=4, after_stop=-1, discount=0.25, dropout_cost=7)
     )
     courses = replace(
-        blank_courses(objective.actions, (), {}, (3, 4)),
+        blank_courses(utility.actions, (), {}, (3, 4)),
         action=np.array([[0, 1, 2, -1], [0, 3, -1, -1], [1, -1, -1, -1]]),
         last=np.array([3, 1, 0]),
         ending=np.array([Ending.COMPLETED, Ending.ENDED, Ending.DROPPED]),
     )
-    totals = objective.settle(objective.follow_up(np.tile([10.0, 14, 16, 20], (3, 1)), courses), courses)
+    totals = utility.settle(utility.follow_up(np.tile([10.0, 14, 16, 20], (3, 1)), courses), courses)
     outcome = [4 * 0.8 + 6 * 0.64 + 10 * 0.512, 4 * 0.8 + 3 * 0.64 + 2 * 0.512, 0]
     cost = [95 + 80 * 0.8 + 115 * 0.64, 95, 80]
     np.testing.assert_allclose(totals.outcome, outcome)
@@ -80,7 +80,7 @@ def test_totals_by_hand():
 @pytest.mark.parametrize("name", ["demo", "adherence"])
 def test_the_fitted_world_reproduces_the_clinic(name):
     planner, real = fitted(name), CLINICS[name].courses(4000, 9)
-    made = simulate(planner.world(real), planner.usual, planner.objective).courses
+    made = simulate(planner.world(real), planner.usual, planner.utility).courses
     for summary in (np.nanmean, np.nanstd):
         np.testing.assert_allclose(summary(made.score, axis=0), summary(real.score, axis=0), atol=0.5)
     np.testing.assert_allclose(made.in_care.mean(axis=0), real.in_care.mean(axis=0), atol=0.04)

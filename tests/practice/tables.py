@@ -4,8 +4,8 @@ import numpy as np
 from scipy.special import softmax
 
 from treatwise.practice.decisions import Decisions
+from treatwise.practice.features.inputs import Input, Inputs
 from treatwise.practice.hierarchy import Cluster, Hierarchy
-from treatwise.practice.inputs import Input, Inputs
 
 HIERARCHY = Hierarchy((Cluster("a"), Cluster("b"), Cluster("c")))
 

@@ -4,9 +4,9 @@ import pytest
 from tests.practice.tables import choices
 from treatwise.errors import TreatwiseError
 from treatwise.practice import fitting
-from treatwise.practice.conformal import calibrate_sets
+from treatwise.practice.features.inputs import columns_by_fact
 from treatwise.practice.fitting import fit_predictor, training_sample
-from treatwise.practice.inputs import columns_by_fact
+from treatwise.practice.models.conformal import calibrate_sets
 
 
 @pytest.fixture(scope="module", params=[False, True], ids=["default", "quick"])

@@ -12,10 +12,10 @@ from pyarrow import csv, parquet
 from tests.postgres import PASSWORD, postgres  # noqa: F401
 from tests.records.studies import everything
 from treatwise.practice.decisions import find_decisions
+from treatwise.practice.features.history import describe
+from treatwise.practice.features.timeline import Timeline
+from treatwise.practice.features.vocabulary import learn_vocabulary
 from treatwise.practice.fitting import fit_predictor
-from treatwise.practice.history import describe
-from treatwise.practice.timeline import Timeline
-from treatwise.practice.vocabulary import learn_vocabulary
 from treatwise.records.formats import database
 from treatwise.records.read import read_records
 from treatwise.study import parse_study

@@ -4,7 +4,7 @@ import pytest
 
 from tests.report.reports import practice_evaluation, rows_of, text_of
 from treatwise.estimate import Estimate
-from treatwise.evidence.plan.simulated import (
+from treatwise.evidence.simulation.simulated import (
     ClassifierSkill,
     Row,
     Series,

@@ -16,9 +16,9 @@ from typer.testing import CliRunner
 import treatwise
 from tests.service.running import running, wait_for
 from treatwise.cli import app
-from treatwise.planning.courses import Ending
-from treatwise.planning.schedule import find_courses
-from treatwise.practice.vocabulary import Trait
+from treatwise.planning.trajectories.courses import Ending
+from treatwise.planning.trajectories.schedule import find_courses
+from treatwise.practice.features.vocabulary import Trait
 from treatwise.service.drift import find_drift
 from treatwise.service.histories import with_service
 from treatwise.service.store import stamp

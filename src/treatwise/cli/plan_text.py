@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from treatwise.planning.advice import Advice, Belief, Option
+from treatwise.planning.advice.options import Advice, Belief, Option
 from treatwise.report.wording import percent
 from treatwise.study.plan import Plan
 

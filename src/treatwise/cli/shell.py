@@ -43,7 +43,7 @@ def warn(findings: Iterable[Finding]) -> None:
 
 def require_model_path(path: Path) -> None:
     """Refuse, before any long work, to write a model over something that is not one."""
-    from treatwise.model.file import is_model_file
+    from treatwise.model.storage.file import is_model_file
 
     _require_writable(path.parent)
     if path.exists() and (path.is_dir() or path.stat().st_size) and not is_model_file(path):

@@ -9,7 +9,7 @@ import treatwise
 from treatwise.cli.shell import Cluster, ReportFolder, Seed, StudyFile, warn
 
 if TYPE_CHECKING:
-    from treatwise.evidence.plan.simulated import Table
+    from treatwise.evidence.simulation.simulated import Table
 
 
 def simulate(

@@ -6,7 +6,7 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.demo.clinic_model import Case, Clinic
-from treatwise.practice.decoder import sigmoid
+from treatwise.practice.models.decoder import sigmoid
 from treatwise.study.plan import Action, Harm, Outcome, Plan
 
 PAPER_PATIENTS = 9735
@@ -53,7 +53,7 @@ _DEMO = Clinic(
     change=_demo_change,
     habit=_habit_with_stop,
     leaving=lambda case: (0.025, 0.035, 0.025),
-    wander=1.5,
+    process_sd=1.5,
     noise=2.5,
 )
 
@@ -113,7 +113,7 @@ CLINICS = {
         intake=(16, 3.5),
         change=_additive_change,
         habit=lambda case: (0.4, (case["age"] - 45) / 20, (case.severity - 14) / 4),
-        wander=1.0,
+        process_sd=1.0,
         noise=2.0,
     ),
     "thresholds": Clinic(
@@ -123,7 +123,7 @@ CLINICS = {
         intake=(65, 12),
         change=_threshold_change,
         habit=lambda case: (np.abs(case.severity - 55) / 15, 0.6 * case["sex"], 0.5),
-        wander=4.0,
+        process_sd=4.0,
         noise=7.0,
         heavy_tails=True,
     ),
@@ -145,7 +145,7 @@ CLINICS = {
         intake=(60, 10),
         change=_set_point_change,
         habit=lambda case: (0.3, (case["age"] - 45) / 30, (case.severity - 55) / 12),
-        wander=4.0,
+        process_sd=4.0,
         noise=4.0,
     ),
     "dropout": Clinic(
@@ -165,7 +165,7 @@ CLINICS = {
         ),
         habit=lambda case: (0.7, (case.severity - 12) / 5, -0.3),
         leaving=lambda case: tuple(base * np.exp((case.severity - 12) / 15) for base in (0.09, 0.03, 0.03)),
-        wander=1.0,
+        process_sd=1.0,
         noise=2.0,
     ),
     "adherence": replace(
@@ -192,7 +192,7 @@ CLINICS = {
         intake=(21, 5),
         change=lambda case: (0.0, 0.0, 0.0),
         leaving=None,
-        wander=0.0,
+        process_sd=0.0,
         noise=5.0,
     ),
 }

@@ -11,7 +11,7 @@ from pyarrow import csv
 from treatwise.atomic import replacing, write_atomically
 from treatwise.demo.clinic import CLINICS, PAPER_PATIENTS
 from treatwise.demo.clinic_model import Clinic
-from treatwise.planning.courses import Courses, Ending
+from treatwise.planning.trajectories.courses import Courses, Ending
 from treatwise.study.load import parse_study
 from treatwise.study.study import Study
 

@@ -8,11 +8,11 @@ from typing import Annotated
 import numpy as np
 
 from treatwise.arrays import Array
-from treatwise.planning.courses import Courses, one_hot
-from treatwise.planning.objective import Objective, Totals, state_objective
-from treatwise.planning.policies import Policy, normalised
-from treatwise.planning.rules import permitted
+from treatwise.planning.policies.baselines import Policy, normalised
+from treatwise.planning.problem.conditions import permitted
+from treatwise.planning.problem.utility import Totals, Utility, state_utility
 from treatwise.planning.simulation import DOSES, Response, simulate
+from treatwise.planning.trajectories.courses import Courses, one_hot
 from treatwise.records.records import Column
 from treatwise.study.plan import Outcome, Plan
 
@@ -47,7 +47,7 @@ def facts_of(features: Mapping[str, Column], axes: int = 1) -> dict[str, Array]:
 
 @dataclass(frozen=True)
 class Clinic:
-    """Severity moves by `change` plus chance of SD `wander`, and is scored with error of SD `noise`.
+    """Severity moves by `change` plus chance of SD `process_sd`, and is scored with error of SD `noise`.
 
     `habit` gives the log-odds of usual care's choices, and `leaving` the chance of dropping out. A patient's
     hidden trait is standard normal or, if `two_kinds`, -1 or 1. With `adherence`, a treatment works in
@@ -60,7 +60,7 @@ class Clinic:
     intake: tuple[float, float]
     change: ByAction
     habit: ByAction
-    wander: float
+    process_sd: float
     noise: float
     leaving: ByAction | None = None
     adherence: tuple[float, ...] | None = None
@@ -70,8 +70,8 @@ class Clinic:
     whole_scores: bool = True
 
     @cached_property
-    def objective(self) -> Objective:
-        return state_objective(self.outcome, self.plan)
+    def objective(self) -> Utility:
+        return state_utility(self.outcome, self.plan)
 
     @property
     def usual(self) -> Policy:
@@ -141,7 +141,7 @@ class Patients:
             adherence = (rng.random((DOSES, patients)) < clinic.taken(case)[given]).mean(axis=0)
             change = change * adherence
         leaving = by_action(clinic.leaving, case)[given] if clinic.leaving else np.zeros(patients)
-        return Response(change, rng.normal(0, clinic.wander, patients), leaving, adherence)
+        return Response(change, rng.normal(0, clinic.process_sd, patients), leaving, adherence)
 
     def measure(self, severity: Array, rng: np.random.Generator) -> Array:
         return self.clinic.score(severity, rng)

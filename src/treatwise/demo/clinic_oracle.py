@@ -7,10 +7,10 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.demo.clinic_model import Case, Clinic, by_action, facts_of
-from treatwise.planning.courses import Courses, batches, one_hot
-from treatwise.planning.policies import best_of
-from treatwise.planning.rules import permitted
+from treatwise.planning.policies.baselines import best_of
+from treatwise.planning.problem.conditions import permitted
 from treatwise.planning.simulation import DOSES
+from treatwise.planning.trajectories.courses import Courses, batches, one_hot
 
 _PARTICLES = 200
 _LEVELS = 41
@@ -68,15 +68,17 @@ class Oracle:
                 share, chance = seen.adherence[:, [visit]], clinic.taken(case)[given]
                 surprise = -DOSES * (share * np.log(chance) + (1 - share) * np.log1p(-chance))
                 change = change * share
-            severity = np.clip(severity + change + rng.normal(0, clinic.wander, shape), *clinic.outcome.range)
+            severity = np.clip(
+                severity + change + rng.normal(0, clinic.process_sd, shape), *clinic.outcome.range
+            )
         return intake, severity, trait
 
     def _values(self, seen: Courses, intake: Array, now: Array, trait: Array, allowed: Array) -> Array:
         """Backward induction over [patient, previous action, severity], ending at the patient's own state."""
-        clinic, objective = self.clinic, self.clinic.objective
+        clinic, utility = self.clinic, self.clinic.objective
         plan, outcome = clinic.plan, clinic.outcome
         levels = np.linspace(*outcome.range, _LEVELS)
-        blur = np.exp(-0.5 * ((levels[:, None] - levels) / max(clinic.wander, 1e-3)) ** 2)
+        blur = np.exp(-0.5 * ((levels[:, None] - levels) / max(clinic.process_sd, 1e-3)) ** 2)
         treatments = len(plan.actions) - (plan.stop is not None)
         facts, start = facts_of(seen.features, axes=3), intake[:, None, None]
         later = np.zeros((len(seen), treatments, _LEVELS))
@@ -86,21 +88,19 @@ class Oracle:
                 severity, previous = now[:, None, None], seen.previous[:, -1, None, None]
             case = Case(facts, trait[:, None, None], severity, visit, previous)
             reached = np.clip(severity + self._change(case), *outcome.range)
-            gain = plan.worth * objective.weights[visit + 1] * objective.improvement(reached, start)
+            gain = plan.worth * utility.weights[visit + 1] * utility.improvement(reached, start)
             smooth = later @ (blur / blur.sum(axis=0))
             values = gain + np.stack([_read(smooth[:, a], levels, reached[a]) for a in range(treatments)])
             if clinic.leaving and visit < plan.visits - 2:
-                lost = objective.after_dropout(objective.improvement(severity, start))
-                lost = plan.worth * objective.weights[visit + 1 :].sum() * lost - objective.forfeits[visit]
+                lost = utility.after_dropout(utility.improvement(severity, start))
+                lost = plan.worth * utility.weights[visit + 1 :].sum() * lost - utility.forfeits[visit]
                 values += by_action(clinic.leaving, case) * (lost - values)
-            values -= objective.discounts[visit] * objective.charges[:treatments, None, None, None]
+            values -= utility.discounts[visit] * utility.charges[:treatments, None, None, None]
             later = np.where(allowed.T[:treatments, :, None, None], values, -np.inf).max(axis=0)
             if plan.stop is not None and outcome.well is not None:
-                ahead = objective.after_stop(severity[..., None], np.arange(1, plan.visits - visit))
+                ahead = utility.after_stop(severity[..., None], np.arange(1, plan.visits - visit))
                 ended = (
-                    plan.worth
-                    * objective.improvement(ahead, start[..., None])
-                    @ objective.weights[visit + 1 :]
+                    plan.worth * utility.improvement(ahead, start[..., None]) @ utility.weights[visit + 1 :]
                 )
                 well = outcome.sign * (severity - outcome.well) >= clinic.noise / 3
                 later = np.where(well, np.maximum(later, ended), later)

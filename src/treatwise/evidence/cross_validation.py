@@ -15,12 +15,13 @@ from treatwise.evidence.resuming import run_folds
 from treatwise.evidence.splits import Split
 from treatwise.findings import Finding
 from treatwise.model.cases import Cases, Reader, Rows
-from treatwise.practice.baselines import at_random, most_popular, repeat_last
-from treatwise.practice.decoder import sigmoid
+from treatwise.model.storage.file import Stored
+from treatwise.practice.features.inputs import Inputs
 from treatwise.practice.fitting import MOST_DECISIONS, SAMPLED, fit_predictor, training_sample
 from treatwise.practice.hierarchy import Hierarchy
-from treatwise.practice.inputs import Inputs
-from treatwise.practice.linear import fit_linear
+from treatwise.practice.models.baselines import at_random, most_popular, repeat_last
+from treatwise.practice.models.decoder import sigmoid
+from treatwise.practice.models.linear import fit_linear
 from treatwise.practice.predictor import Predictor
 from treatwise.study.names import category_key
 from treatwise.study.practice import ModelName, PracticeSettings
@@ -124,7 +125,9 @@ def _hold_out(
 
     jobs = [partial(fold.predict, name) for name in names for fold in folds]
     gathered: dict[str, list[Array]] = {}
-    for found in run_folds("practice", Predictions, call, jobs, "Predicting held-out patients' therapies"):
+    for found in run_folds(
+        "practice", Stored(Predictions), call, jobs, "Predicting held-out patients' therapies"
+    ):
         for name, table in found.items():
             gathered.setdefault(name, []).append(table)
     rows = np.concatenate([fold.test for fold in folds])

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import joblib
 from pydantic_core import PydanticSerializationError
 
 from treatwise.errors import TreatwiseError
-from treatwise.model.file import read_model_file, write_model_file
+from treatwise.model.storage.file import Stored, read_model_file, write_model_file
 from treatwise.parallel import run_all, run_each
 
 T = TypeVar("T")
@@ -33,19 +33,21 @@ def resuming(folder: Path | str | None, *inputs: object) -> Iterator[None]:
         shutil.rmtree(earlier, ignore_errors=True)
 
 
-def run_folds(stage: str, kind: Any, job: Callable[[T], R], items: Sequence[T], description: str) -> list[R]:
-    """As `run_all`, but for the results that an earlier try at this `stage` left. They are of type `kind`."""
+def run_folds(
+    stage: str, stored: Stored[R], job: Callable[[T], R], items: Sequence[T], description: str
+) -> list[R]:
+    """As `run_all`, but for the results that an earlier try at this `stage` left."""
     folder = _folder.get()
     if folder is None:
         return run_all(job, items, description, portable=True)
     done: dict[int, R] = {}
     for place in range(len(items)):
         with suppress(TreatwiseError):
-            done[place] = read_model_file(folder / f"{stage}-{place}", kind)
+            done[place] = read_model_file(folder / f"{stage}-{place}", stored)[0]
     left = [place for place in range(len(items)) if place not in done]
     results = run_each(job, [items[place] for place in left], description, portable=True)
     for place, result in zip(left, results, strict=True):
         done[place] = result
         with suppress(PydanticSerializationError):  # a plan with a classifier that only pickle could keep
-            write_model_file(folder / f"{stage}-{place}", result, kind)
+            write_model_file(folder / f"{stage}-{place}", result, stored)
     return [done[place] for place in range(len(items))]

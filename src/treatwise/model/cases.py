@@ -7,13 +7,13 @@ from typing import Annotated, Protocol
 import numpy as np
 
 from treatwise.arrays import Array
-from treatwise.planning.courses import Courses
-from treatwise.planning.usual import VisitEncoder, learn_encoder, visit_decisions
+from treatwise.planning.policies.usual import VisitEncoder, learn_encoder, visit_decisions
+from treatwise.planning.trajectories.courses import Courses
 from treatwise.practice.decisions import Decisions
-from treatwise.practice.inputs import Inputs, Steps
+from treatwise.practice.features.inputs import Inputs, Steps
+from treatwise.practice.features.timeline import Timeline
+from treatwise.practice.features.vocabulary import Vocabulary, learn_vocabulary
 from treatwise.practice.therapies import read_histories
-from treatwise.practice.timeline import Timeline
-from treatwise.practice.vocabulary import Vocabulary, learn_vocabulary
 from treatwise.records.records import Records
 
 Rows = Annotated[Array, "row"]

@@ -8,15 +8,15 @@ import numpy as np
 
 from treatwise.model.card import Card, Provenance
 from treatwise.model.cases import Cases, TherapyCases, VisitCases
-from treatwise.model.file import digest
 from treatwise.model.mismatch import plan_settings
 from treatwise.model.model import Model, timestamp
+from treatwise.model.storage.file import digest
 from treatwise.planning.fitting import fit_planner
 from treatwise.planning.paper.personal import Classifier
-from treatwise.planning.schedule import find_courses
+from treatwise.planning.trajectories.schedule import find_courses
 from treatwise.practice.decisions import find_decisions
+from treatwise.practice.features.vocabulary import learn_traits
 from treatwise.practice.fitting import MOST_DECISIONS, SAMPLED, fit_therapies
-from treatwise.practice.vocabulary import learn_traits
 from treatwise.records.records import Records
 from treatwise.study import Study
 

@@ -24,7 +24,7 @@ def changed_settings(planner: Planner | None, study: Study) -> list[str]:
     """The keys in which the study's plan differs from the planner's."""
     if not (planner and study.plan):
         return []
-    fitted = plan_settings(planner.objective.outcome, planner.objective.plan)
+    fitted = plan_settings(planner.utility.outcome, planner.utility.plan)
     return [key for key, value in plan_settings(study.outcome, study.plan).items() if value != fitted[key]]
 
 

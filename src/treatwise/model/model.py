@@ -15,21 +15,22 @@ from treatwise.findings import Finding
 from treatwise.model.card import Card
 from treatwise.model.cases import Cases, Reader, TherapyCases, VisitCases
 from treatwise.model.cautions import unused_records
-from treatwise.model.file import model_digest, read_model_file, write_model_file
 from treatwise.model.mismatch import mismatches
 from treatwise.model.recommendation import Recommendation
 from treatwise.model.standing import Standing
+from treatwise.model.storage.file import Stored, digest, read_model_file, write_model_file
+from treatwise.model.storage.schema import MODEL
 from treatwise.model.usual_practice import find_cluster, usual_practice
 from treatwise.parallel import run_each
 from treatwise.planning.planner import Planner
-from treatwise.planning.schedule import lay_out
+from treatwise.planning.trajectories.schedule import lay_out
 from treatwise.practice.decisions import find_decisions
-from treatwise.practice.familiarity import missing_traits, unfamiliar_history, unfamiliar_traits
-from treatwise.practice.precedents import MOST_SEARCHED, Precedents
+from treatwise.practice.explain.familiarity import missing_traits, unfamiliar_history, unfamiliar_traits
+from treatwise.practice.explain.precedents import MOST_SEARCHED, Precedents
+from treatwise.practice.features.timeline import Timeline
+from treatwise.practice.features.vocabulary import Trait
 from treatwise.practice.predictor import Predictor
 from treatwise.practice.therapies import TherapyPractice
-from treatwise.practice.timeline import Timeline
-from treatwise.practice.vocabulary import Trait
 from treatwise.records.read import read_records
 from treatwise.records.records import Records
 from treatwise.records.rules import as_known_at
@@ -38,6 +39,7 @@ from treatwise.study import StudyOrPath, as_study
 from treatwise.study.practice import PracticeSettings
 from treatwise.study.sections import Card as AuthorsCard
 
+_VERSION_DIGITS = 12
 _CHUNK, _CHUNKS_AT_ONCE = 2000, 16
 
 
@@ -70,7 +72,7 @@ class Model:
     @cached_property
     def version(self) -> str:
         """A short digest of the model, which is the same wherever its file is loaded."""
-        return model_digest(self)[:12]
+        return digest(_STORED.arrays(self))[:_VERSION_DIGITS]
 
     @cached_property
     def evidence(self) -> Standing | None:
@@ -88,7 +90,7 @@ class Model:
     def save(self, path: Path | str) -> None:
         if self.planner:
             self.planner.check_storable()
-        write_model_file(Path(path), self)
+        write_model_file(Path(path), self, _STORED)
 
     def read(
         self, data: StudyOrPath | Records, patients: Iterable[object] | None = None, similar: bool = False
@@ -176,7 +178,7 @@ class Model:
             therapies = TherapyCases(records, find_decisions(records))
             return therapies, therapies.reader(self.practice.vocabulary, self.predictor.model.kind == "paper")
         assert self.planner is not None
-        visits = VisitCases.of(lay_out(self.planner.objective.plan, records).courses)
+        visits = VisitCases.of(lay_out(self.planner.utility.plan, records).courses)
         return visits, visits.reader(self.planner.usual.encoder)
 
     def update(self, data: StudyOrPath | Records) -> "Model":
@@ -265,10 +267,15 @@ class Model:
         ]
 
 
+_STORED = Stored(Model, MODEL)
+
+
 def timestamp() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC")
 
 
 def load_model(path: Path | str) -> Model:
     """Open a model file."""
-    return read_model_file(Path(path), Model)
+    model, content = read_model_file(Path(path), _STORED)
+    vars(model)["version"] = content[:_VERSION_DIGITS]  # a file keeps its version, though it was migrated
+    return model

@@ -10,9 +10,9 @@ from pydantic import TypeAdapter
 
 from treatwise.model.card import Verdict
 from treatwise.model.standing import Standing
-from treatwise.planning.advice import Advice
-from treatwise.practice.precedents import SimilarPatient
-from treatwise.practice.reasons import Reason
+from treatwise.planning.advice.options import Advice
+from treatwise.practice.explain.precedents import SimilarPatient
+from treatwise.practice.explain.reasons import Reason
 
 
 @dataclass(frozen=True)

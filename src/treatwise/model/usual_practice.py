@@ -8,11 +8,11 @@ import numpy as np
 from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
 from treatwise.model.recommendation import Grounds, Probability
+from treatwise.practice.explain.precedents import Precedents
+from treatwise.practice.explain.reasons import find_reasons
+from treatwise.practice.features.inputs import Inputs
 from treatwise.practice.hierarchy import Hierarchy
-from treatwise.practice.inputs import Inputs
-from treatwise.practice.precedents import Precedents
 from treatwise.practice.predictor import Predictor
-from treatwise.practice.reasons import find_reasons
 from treatwise.records.records import Records
 from treatwise.study.names import category_key
 

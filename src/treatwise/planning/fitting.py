@@ -7,22 +7,22 @@ import numpy as np
 
 from treatwise.errors import TreatwiseError
 from treatwise.findings import SMALLEST_GROUP, Finding
-from treatwise.planning.choice import LEAST_PATIENTS
-from treatwise.planning.courses import Courses
-from treatwise.planning.dynamics import Dynamics
-from treatwise.planning.estimation import EXPLORED_VISITS, fit_dynamics
-from treatwise.planning.experience import Experience, learn_experience
-from treatwise.planning.forecasts import learn_bands
-from treatwise.planning.learning import learn, no_lessons
-from treatwise.planning.news import digest, find_news
-from treatwise.planning.objective import Objective, state_objective
 from treatwise.planning.paper.model import fit_paper
 from treatwise.planning.paper.personal import Classifier
 from treatwise.planning.planner import Planner
-from treatwise.planning.rows import check_therapies
-from treatwise.planning.rules import check_rules
-from treatwise.planning.schedule import Planned, lay_out, sections
-from treatwise.planning.usual import UsualCare, fit_usual_care
+from treatwise.planning.policies.safe import LEAST_PATIENTS
+from treatwise.planning.policies.usual import UsualCare, fit_usual_care
+from treatwise.planning.problem.conditions import check_rules
+from treatwise.planning.problem.utility import Utility, state_utility
+from treatwise.planning.statespace.dynamics import Dynamics
+from treatwise.planning.statespace.estimation import EXPLORED_VISITS, fit_dynamics
+from treatwise.planning.statespace.experience import Experience, learn_experience
+from treatwise.planning.statespace.forecasts import learn_bands
+from treatwise.planning.trajectories.courses import Courses
+from treatwise.planning.trajectories.rows import check_therapies
+from treatwise.planning.trajectories.schedule import Planned, lay_out, sections
+from treatwise.planning.updating.learning import learn, no_statistics
+from treatwise.planning.updating.new_rows import digest, find_new_rows
 from treatwise.records.records import Records
 
 
@@ -41,34 +41,36 @@ def fit_planner(
     if classifier is not None:
         plan = plan.model_copy(update={"model": "paper"})
     check_rules(plan, data.features)
-    news = None
+    new_rows = None
     if isinstance(data, Records):
         if not plan.treatment:
             check_therapies(plan, data)
         layout = lay_out(plan, data)
-        news, data = find_news(layout, data.ids, data.clock.dated), layout.courses
+        new_rows, data = find_new_rows(layout, data.ids, data.clock.dated), layout.courses
     courses = data.take(data.last >= 0)
     _require_outcomes(courses)
-    objective = state_objective(outcome, plan, courses)
-    dynamics = fit_dynamics(objective, courses)
-    paper = fit_paper(objective, courses, classifier, seed) if plan.model == "paper" else None
+    utility = state_utility(outcome, plan, courses)
+    dynamics = fit_dynamics(utility, courses)
+    paper = fit_paper(utility, courses, classifier, seed) if plan.model == "paper" else None
 
     some = courses.sample(EXPLORED_VISITS)
     track = dynamics.track(some)
     experience = learn_experience(courses, some, track)
     expected = track.beliefs.expected if paper is None else np.clip(paper.expected(some), *outcome.range)
     return Planner(
-        objective=objective,
+        utility=utility,
         usual=usual or fit_usual_care(courses, seed),
         dynamics=dynamics,
         experience=experience,
-        bands=learn_bands(some, expected, track.gains.surprise.T, outcome.range),
-        lessons=no_lessons(len(plan.actions)),
+        bands=learn_bands(some, expected, track.gains.innovation.T, outcome.range),
+        statistics=no_statistics(len(plan.actions)),
         paper=paper,
         learned=(digest(data),),
-        extracts=news.kept(partial(learn, dynamics, paper, data, news.scores, news.exits)) if news else (),
-        through=news.through if news else None,
-        findings=tuple(_doubts(objective, dynamics, experience)),
+        extracts=new_rows.kept(partial(learn, dynamics, paper, data, new_rows.scores, new_rows.exits))
+        if new_rows
+        else (),
+        through=new_rows.through if new_rows else None,
+        findings=tuple(_doubts(utility, dynamics, experience)),
     )
 
 
@@ -81,15 +83,15 @@ def _require_outcomes(courses: Courses) -> None:
         )
 
 
-def _doubts(objective: Objective, dynamics: Dynamics, experience: Experience) -> Iterator[Finding]:
-    plan = objective.plan
+def _doubts(utility: Utility, dynamics: Dynamics, experience: Experience) -> Iterator[Finding]:
+    plan = utility.plan
     for (name, action), given, stated in zip(
-        plan.actions.items(), experience.given, objective.stated, strict=True
+        plan.actions.items(), experience.given, utility.stated, strict=True
     ):
         if given < LEAST_PATIENTS and np.isnan(stated):
             message = f"Fewer than {LEAST_PATIENTS} patients had '{name}', too few to advise a change to it."
             yield Finding("rare_action", message)
-        if (action.stop or action.maintenance) and objective.outcome.well is None and plan.model == "default":
+        if (action.stop or action.maintenance) and utility.outcome.well is None and plan.model == "default":
             message = f"'{name}' is for the well, so it is never advised until `well` is set under [outcome]."
             yield Finding("nobody_well", message)
     if plan.stop is not None:
@@ -103,7 +105,7 @@ def _doubts(objective: Objective, dynamics: Dynamics, experience: Experience) ->
             f"Patients who drop out are assumed to {fate}, and the visits that they miss are still charged."
         )
         yield Finding("assumed_after_dropout", message, "note")
-    if plan.adverse_event and objective.risks[:, -1].any():
+    if plan.adverse_event and utility.risks[:, -1].any():
         message = (
             "Some recorded adverse events are among no action's `harms`. They count as risk, at no cost."
         )

@@ -7,9 +7,9 @@ from typing import Annotated, Protocol
 import numpy as np
 
 from treatwise.arrays import Array
-from treatwise.planning.courses import NO_ACTION, Courses, Ending, blank_courses
-from treatwise.planning.objective import Objective, Totals
-from treatwise.planning.policies import Policy, ask
+from treatwise.planning.policies.baselines import Policy, ask
+from treatwise.planning.problem.utility import Totals, Utility
+from treatwise.planning.trajectories.courses import NO_ACTION, Courses, Ending, blank_courses
 from treatwise.records.records import Column
 
 DOSES = 10
@@ -81,15 +81,15 @@ class Simulated:
 
 
 def simulate(
-    world: World, policy: Policy, objective: Objective, seed: int = 0, scenario: Scenario | None = None
+    world: World, policy: Policy, utility: Utility, seed: int = 0, scenario: Scenario | None = None
 ) -> Simulated:
     """Treat every patient from intake to the last visit. Runs with one seed share their random numbers.
 
     Care ends where the policy allows nothing.
     """
     scenario = scenario or Scenario()
-    patients, visits = len(world.intake), objective.plan.visits
-    courses = blank_courses(objective.actions, objective.harms, world.features, (patients, visits))
+    patients, visits = len(world.intake), utility.plan.visits
+    courses = blank_courses(utility.actions, utility.harms, world.features, (patients, visits))
     severity = np.zeros((patients, visits))
     severity[:, 0] = world.intake
     _record_scores(courses, 0, world.first_score)
@@ -100,20 +100,18 @@ def simulate(
     for visit in range(visits - 1):
         choosing, leaving, scoring = rng.random((3, patients))
         seen = courses.seen_at(visit)
-        action = _decide(policy, courses, seen, choosing, objective)
+        action = _decide(policy, courses, seen, choosing, utility)
         response = world.respond(severity[:, : visit + 1], seen, np.maximum(action, 0), rng)
         taken = 1 - dosing.binomial(DOSES, careless) / DOSES
-        change = _altered(response.change, action, taken, objective, scenario)
-        severity[:, visit + 1] = np.clip(
-            severity[:, visit] + change + response.luck, *objective.outcome.range
-        )
+        change = _altered(response.change, action, taken, utility, scenario)
+        severity[:, visit + 1] = np.clip(severity[:, visit] + change + response.luck, *utility.outcome.range)
 
         treated = courses.last > visit
         adherence = (
             np.nan_to_num(response.adherence, nan=1) * taken if scenario.missed_doses else response.adherence
         )
         courses.adherence[treated, visit] = adherence[treated]
-        harmed = harming.random((patients, len(courses.harms))) < objective.risks[action]
+        harmed = harming.random((patients, len(courses.harms))) < utility.risks[action]
         courses.harmed[treated, visit] = harmed[treated]
         # Absence at the last visit alone is a missed score, as it is in records.
         if visit < visits - 2:
@@ -122,10 +120,10 @@ def simulate(
         _record_scores(
             courses, visit + 1, np.where(scored, world.measure(severity[:, visit + 1], rng), np.nan)
         )
-    return Simulated(courses, severity, objective.settle(objective.follow_up(severity, courses), courses))
+    return Simulated(courses, severity, utility.settle(utility.follow_up(severity, courses), courses))
 
 
-def _decide(policy: Policy, courses: Courses, seen: Courses, luck: Array, objective: Objective) -> Array:
+def _decide(policy: Policy, courses: Courses, seen: Courses, luck: Array, utility: Utility) -> Array:
     """Draw and record the actions of the patients who are still in care."""
     visit = seen.visit
     present = courses.last >= visit
@@ -136,18 +134,18 @@ def _decide(policy: Policy, courses: Courses, seen: Courses, luck: Array, object
         action[present] = np.where(running[:, -1] > 0, drawn, NO_ACTION)
     given = action >= 0
     courses.action[:, visit], courses.decided[:, visit] = action, given
-    courses.time[given, visit] = visit * objective.plan.every
-    courses.cost[given, visit] = objective.costs[action[given]]
-    _leave(courses, present & (~given | (action == objective.plan.stop)), visit, Ending.ENDED)
+    courses.time[given, visit] = visit * utility.plan.every
+    courses.cost[given, visit] = utility.costs[action[given]]
+    _leave(courses, present & (~given | (action == utility.plan.stop)), visit, Ending.ENDED)
     return action
 
 
-def _altered(change: Array, action: Array, taken: Array, objective: Objective, scenario: Scenario) -> Array:
+def _altered(change: Array, action: Array, taken: Array, utility: Utility, scenario: Scenario) -> Array:
     effects, shifts = (
-        np.broadcast_to(each, len(objective.costs)) for each in (scenario.effects, scenario.shifts)
+        np.broadcast_to(each, len(utility.costs)) for each in (scenario.effects, scenario.shifts)
     )
-    whole = change * effects[action] + objective.outcome.sign * shifts[action]
-    return np.asarray(taken * whole + (1 - taken) * objective.plan.after_stop)
+    whole = change * effects[action] + utility.outcome.sign * shifts[action]
+    return np.asarray(taken * whole + (1 - taken) * utility.plan.after_stop)
 
 
 def _rates_of_missing(share: float, patients: int, rng: np.random.Generator) -> Annotated[Array, "patient"]:

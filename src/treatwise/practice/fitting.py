@@ -10,21 +10,21 @@ from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
 from treatwise.findings import Finding
 from treatwise.parallel import run_all
-from treatwise.practice.blend import Blend, Weighting, fit_weights
-from treatwise.practice.boosting import fit_trees, learned_labels, scout_trees
-from treatwise.practice.conformal import calibrate_sets
 from treatwise.practice.decisions import Decisions
-from treatwise.practice.decoder import Decoder, base_logits
-from treatwise.practice.explanation import typical_rows
-from treatwise.practice.inputs import Inputs
-from treatwise.practice.likeness import learn_likeness
-from treatwise.practice.linear import fit_linear
-from treatwise.practice.network import Network
+from treatwise.practice.explain.explanation import typical_rows
+from treatwise.practice.explain.likeness import learn_likeness
+from treatwise.practice.features.inputs import Inputs
+from treatwise.practice.features.timeline import Timeline
+from treatwise.practice.features.vocabulary import learn_vocabulary
+from treatwise.practice.models.blend import Blend, Weighting, fit_weights
+from treatwise.practice.models.boosting import fit_trees, learned_labels, scout_trees
+from treatwise.practice.models.conformal import calibrate_sets
+from treatwise.practice.models.decoder import Decoder, base_logits
+from treatwise.practice.models.linear import fit_linear
+from treatwise.practice.models.network import Network
 from treatwise.practice.paper.network import PaperNetwork
 from treatwise.practice.predictor import Predictor
 from treatwise.practice.therapies import TherapyPractice, learn_pace, read_histories
-from treatwise.practice.timeline import Timeline
-from treatwise.practice.vocabulary import learn_vocabulary
 from treatwise.records.records import Records
 from treatwise.study.practice import ModelName, PracticeSettings
 
@@ -122,7 +122,7 @@ def _fit_blend(
                 fit_linear(inputs.values[each], decisions.chosen[each], decisions.asked[each])
                 for each in trainings
             ]
-        from treatwise.practice.network_fitting import fit_networks
+        from treatwise.practice.models.network_fitting import fit_networks
 
         return fit_networks(inputs.values, decisions, trainings, seed)
 

@@ -8,13 +8,13 @@ import numpy as np
 from pydantic import Field
 
 from treatwise.arrays import Array
-from treatwise.practice.blend import Blend
-from treatwise.practice.conformal import Conformal
-from treatwise.practice.decoder import sigmoid
-from treatwise.practice.explanation import effects
+from treatwise.practice.explain.explanation import effects
+from treatwise.practice.explain.likeness import Likeness
+from treatwise.practice.features.inputs import Input, Inputs
 from treatwise.practice.hierarchy import Hierarchy
-from treatwise.practice.inputs import Input, Inputs
-from treatwise.practice.likeness import Likeness
+from treatwise.practice.models.blend import Blend
+from treatwise.practice.models.conformal import Conformal
+from treatwise.practice.models.decoder import sigmoid
 from treatwise.practice.paper.network import PaperNetwork
 
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.practice.decisions import Decisions
-from treatwise.practice.history import describe, with_steps
-from treatwise.practice.inputs import Inputs
+from treatwise.practice.features.history import describe, with_steps
+from treatwise.practice.features.inputs import Inputs
+from treatwise.practice.features.timeline import Timeline
+from treatwise.practice.features.vocabulary import Vocabulary
 from treatwise.practice.predictor import Predictor
-from treatwise.practice.timeline import Timeline
-from treatwise.practice.vocabulary import Vocabulary
 from treatwise.records.records import Records
 
 _MINUTES_A_DAY = 1440

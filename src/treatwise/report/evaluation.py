@@ -13,7 +13,7 @@ from treatwise.evidence.plan.results import PlanEvidence
 from treatwise.evidence.practice.results import PracticeEvidence
 from treatwise.findings import Finding
 from treatwise.model.card import Provenance, Validation, Verdict
-from treatwise.planning.forecasts import Forecasts
+from treatwise.planning.statespace.forecasts import Forecasts
 from treatwise.records.records import Records
 from treatwise.report.account import Account, account_blocks, findings_table
 from treatwise.report.card import ModelCard, model_card

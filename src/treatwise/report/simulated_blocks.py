@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from treatwise.estimate import Estimate
-from treatwise.evidence.plan import simulated
-from treatwise.evidence.plan.simulated import GroundTruth, Simulated, Sweep, VisitCheck
+from treatwise.evidence.simulation import simulated
+from treatwise.evidence.simulation.simulated import Simulated, SimulatorCheck, Sweep, VisitCheck
 from treatwise.planning.paper.results import PaperColumns
 from treatwise.report.document import Block, Cell, Column, Figure, Table, Text
 from treatwise.report.drawing import (
@@ -45,7 +45,7 @@ _IN_MONEY = ("cpuc", "cost", "net_benefit")
 _GLOSSARY = "Change is from intake, and positive when better. Full course is the share given every service."
 
 
-def ground_truth_blocks(truth: GroundTruth) -> Iterator[Block]:
+def ground_truth_blocks(truth: SimulatorCheck) -> Iterator[Block]:
     yield Text(
         "The simulator is what `treatwise simulate` runs on. Here it is set beside the records, to show how "
         "much it resembles them. No simulated figure enters the verdict."

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 
-from treatwise.evidence.plan import simulated
-from treatwise.evidence.plan.simulated import Simulation
+from treatwise.evidence.simulation import simulated
+from treatwise.evidence.simulation.simulated import Simulation
 from treatwise.report.account import findings_table
 from treatwise.report.document import Block, Section
 from treatwise.report.files import as_json, earlier_results, write_folder

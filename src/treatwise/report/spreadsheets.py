@@ -11,7 +11,7 @@ import numpy as np
 from treatwise.arrays import Array
 from treatwise.estimate import Estimate
 from treatwise.evidence.held_out import HeldOut
-from treatwise.planning.forecasts import Forecasts
+from treatwise.planning.statespace.forecasts import Forecasts
 from treatwise.records.clock import Clock
 from treatwise.report.document import Cell, Table
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from treatwise.model.model import Model
-from treatwise.planning.rows import numbers
-from treatwise.practice.vocabulary import Trait
+from treatwise.planning.trajectories.rows import numbers
+from treatwise.practice.features.vocabulary import Trait
 from treatwise.records.records import Column, Records
 from treatwise.study.names import category_key
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from treatwise.errors import TreatwiseError
 from treatwise.model.model import Model, load_model, timestamp
-from treatwise.practice.precedents import Precedents
+from treatwise.practice.explain.precedents import Precedents
 from treatwise.records.formats.fhir import JSON
 from treatwise.records.formats.files import TABLES, files_in, kind_of
 from treatwise.records.records import Records
@@ -72,7 +72,7 @@ class Served:
 
     @property
     def plan(self) -> Plan | None:
-        return self.model.planner.objective.plan if self.model.planner else None
+        return self.model.planner.utility.plan if self.model.planner else None
 
 
 class Watcher:

@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 
 from treatwise.arrays import Array
 from treatwise.model.model import Model
-from treatwise.planning.advising import find_waiting
-from treatwise.planning.courses import Ending
+from treatwise.planning.advice.advising import find_waiting
 from treatwise.planning.planner import Planner
+from treatwise.planning.trajectories.courses import Ending
 from treatwise.records.records import Records
 from treatwise.records.table import as_numpy
 from treatwise.service.histories import latest_times, places_of
@@ -113,7 +113,7 @@ def _listed(
     details = np.full(len(records), np.array((None, np.nan, np.nan, np.nan), _DETAILS))
     details["last"], flags = latest_times(records, slice(None)), {}
     if model.planner and len(records):
-        plan = model.planner.objective.plan
+        plan = model.planner.utility.plan
         waiting = find_waiting(plan, records, None)
         details["visit"], details["score"] = waiting.visit, waiting.courses.last_score
         if records.clock.dated:

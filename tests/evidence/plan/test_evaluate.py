@@ -10,9 +10,9 @@ from treatwise.demo.clinic_files import clinic_study
 from treatwise.errors import TreatwiseError
 from treatwise.evidence.plan.evaluate import evaluate_plan, plan_verdict
 from treatwise.evidence.plan.results import PlanEvidence
-from treatwise.planning.courses import Ending
 from treatwise.planning.fitting import fit_planner
-from treatwise.planning.schedule import find_courses
+from treatwise.planning.trajectories.courses import Ending
+from treatwise.planning.trajectories.schedule import find_courses
 from treatwise.records.read import read_records
 from treatwise.study import load_study
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from treatwise.evidence.plan.gains import Comparison, Measure
-from treatwise.evidence.plan.off_policy import Episodes, Scores
+from treatwise.evidence.off_policy.estimators import Episodes, Influence
+from treatwise.evidence.off_policy.gains import Comparison, Measure
 from treatwise.evidence.plan.sensitivity import DROPOUT, RELAPSE, confounding, vary
 
 
@@ -36,7 +36,7 @@ def test_the_bound_reaches_the_bias_of_a_real_hidden_confounder():
     result = 0.2 * hidden + random.normal(0, np.sqrt(0.96), patients)  # and of the result; no true effect
     reward = np.zeros((patients, 1, len(Measure)))
     reward[:, 0, Measure.OUTCOME] = result
-    scores = Scores.of(0 * reward[:, 0], 2.0 * treated[:, None], reward)
+    scores = Influence.of(0 * reward[:, 0], 2.0 * treated[:, None], reward)
     episodes = Episodes(None, None, treated[:, None] * 1, reward, None, 2)
     found = confounding(Comparison(scores.values, reward[:, 0], worth=1), episodes, scores)
     assert found.gains[0].low > 0

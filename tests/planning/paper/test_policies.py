@@ -20,7 +20,7 @@ COURSES = CLINIC.courses(3000)
 MODEL = fit_paper(CLINIC.objective, COURSES)
 
 
-def objective(**settings):
+def utility(**settings):
     return CLINIC.objective.with_plan(changed(CLINIC.plan, **settings))
 
 
@@ -50,9 +50,7 @@ def searched(model, ending, belief, costs, left):
 )
 def test_the_mdp_equals_a_search_of_the_whole_tree(seed, visit, look_ahead, osf, kind):
     rng = np.random.default_rng(seed)
-    aim = objective(
-        look_ahead=look_ahead, counted="at_end", paper={"states": 3, "osf": osf, "objective": kind}
-    )
+    aim = utility(look_ahead=look_ahead, counted="at_end", paper={"states": 3, "osf": osf, "objective": kind})
     model = replace(fit_paper(aim, COURSES), counted=rng.dirichlet(np.ones(3), (4, 3)), missing=rng.random())
     seen = COURSES.seen_at(visit).take(rng.choice(np.flatnonzero(COURSES.last > visit), 3))
     view, before = view_of(model, aim, seen), [(95, 80, 115)[each] for each in seen.action[1, :-1]]
@@ -94,7 +92,7 @@ def test_only_if_binds_the_papers_policies(policy):
 
 
 def test_a_look_ahead_too_large_to_search_is_refused():
-    aim = objective(visits=30, look_ahead=25)
+    aim = utility(visits=30, look_ahead=25)
     with pytest.raises(TreatwiseError, match="too large"):
         PaperPolicy(MODEL, aim).choose(COURSES.seen_at(0))
 
@@ -122,7 +120,7 @@ def test_a_treatment_that_a_patient_may_never_have_is_as_good_as_useless(kind):
         for settings in ({"only_if": "sex = 'male'"}, {"cost": 1e9}, {})
     )
     ruled, dear, free = (
-        each.values(seen, view_of(MODEL, each.objective, seen)) for each in (ruled, dear, free)
+        each.values(seen, view_of(MODEL, each.utility, seen)) for each in (ruled, dear, free)
     )
     male = seen.features["sex"].values == 1
     np.testing.assert_allclose(ruled[male], free[male])

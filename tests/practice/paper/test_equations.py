@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from treatwise.practice.decoder import Decoder
-from treatwise.practice.encoding import learn_ramps
+from treatwise.practice.features.encoding import learn_ramps
+from treatwise.practice.features.inputs import Inputs, Steps
 from treatwise.practice.hierarchy import Cluster, Feature, Hierarchy
-from treatwise.practice.inputs import Inputs, Steps
+from treatwise.practice.models.decoder import Decoder
 from treatwise.practice.paper.equations import Cells, initial_weights, make_batches, marginal
 from treatwise.practice.paper.network import Architecture, Coding, PaperNetwork
 from treatwise.practice.paper.packing import BLOCK, LONGEST, pack

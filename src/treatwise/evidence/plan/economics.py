@@ -9,8 +9,8 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
-from treatwise.evidence.plan.estimation import Tried
-from treatwise.evidence.plan.gains import Measure, spending
+from treatwise.evidence.off_policy.estimation import Tried
+from treatwise.evidence.off_policy.gains import Measure, spending
 from treatwise.evidence.plan.results import AtWorth, Economics, Strategy
 from treatwise.evidence.plan.verdict import is_supported
 

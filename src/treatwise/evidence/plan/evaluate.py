@@ -9,28 +9,28 @@ import numpy as np
 from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
 from treatwise.evidence.disclosure import Ledger, in_tens
+from treatwise.evidence.off_policy.cross_fit import Choices, CrossFit, Parts, fit_folds
+from treatwise.evidence.off_policy.estimation import Estimation, Tried
+from treatwise.evidence.off_policy.gains import Comparison
 from treatwise.evidence.plan.economics import weigh_costs
-from treatwise.evidence.plan.estimation import Estimation, Tried
 from treatwise.evidence.plan.forecasts import forecast_skill
-from treatwise.evidence.plan.gains import Comparison
-from treatwise.evidence.plan.ground_truth import ground_truth
-from treatwise.evidence.plan.papers import always_label, counted_model, paper_policies
 from treatwise.evidence.plan.picture import policy_picture
 from treatwise.evidence.plan.results import AtWorth, PlanEvidence, PolicyEvidence, Subgroup, Values
 from treatwise.evidence.plan.sensitivity import vary_all
-from treatwise.evidence.plan.trial import Choices, Parts, Trial, hold_trial
 from treatwise.evidence.plan.verdict import judge
+from treatwise.evidence.simulation.papers import always_label, counted_model, paper_policies
+from treatwise.evidence.simulation.simulator_check import check_simulator
 from treatwise.evidence.subgroups import find_subgroups
 from treatwise.findings import Finding
 from treatwise.model.card import Verdict
-from treatwise.planning.courses import Courses, Ending
 from treatwise.planning.fitting import fit_planner
-from treatwise.planning.forecasts import Forecasts
 from treatwise.planning.paper.model import PaperModel
 from treatwise.planning.paper.personal import Classifier
 from treatwise.planning.planner import Planner
-from treatwise.planning.policies import Uniform
-from treatwise.planning.schedule import find_courses, lay_out, sections
+from treatwise.planning.policies.baselines import Uniform
+from treatwise.planning.statespace.forecasts import Forecasts
+from treatwise.planning.trajectories.courses import Courses, Ending
+from treatwise.planning.trajectories.schedule import find_courses, lay_out, sections
 from treatwise.progress import track
 from treatwise.records.folds import patient_folds
 from treatwise.records.records import Records
@@ -54,7 +54,7 @@ def plan_verdict(
     folds = patient_folds(records, seed=seed) if folds is None else folds
     courses = find_courses(study, records)
     try:
-        estimation = Estimation(hold_trial(study, courses, folds, seed, classifier=classifier))
+        estimation = Estimation(fit_folds(study, courses, folds, seed, classifier=classifier))
     except TreatwiseError as error:
         return Verdict("not shown", f"The plan could not be tried on held-out patients. {error.problem}"), ()
     found = judge(estimation)
@@ -83,13 +83,13 @@ def evaluate_plan(
     if parts and np.isfinite(until):
         ((train, _),) = parts
         planner = fit_planner(study, find_courses(study, as_known_at(records, until)).take(train), seed)
-    trial = hold_trial(study, layout.courses, folds, seed, parts, planner)
-    estimation, forecasts = Estimation(trial), _forecasts(trial, records)
+    cross_fit = fit_folds(study, layout.courses, folds, seed, parts, planner)
+    estimation, forecasts = Estimation(cross_fit), _forecasts(cross_fit, records)
     found = judge(estimation)
-    models, papers, findings = _follow_paper(trial, layout.courses)
+    models, papers, findings = _follow_paper(cross_fit, layout.courses)
     tried = _try_policies(estimation, papers)
     labels = {
-        f"always {name}": always_label(trial.objective, place) for place, name in enumerate(plan.actions)
+        f"always {name}": always_label(cross_fit.utility, place) for place, name in enumerate(plan.actions)
     }
     labels |= {"planned": "the plan", "usual": "usual care"}
     evidence = PlanEvidence(
@@ -97,27 +97,31 @@ def evaluate_plan(
         reason=found.reason,
         needed=found.needed,
         estimator="doubly robust",
-        method=_method(trial),
-        patients=len(trial.courses),
+        method=_method(cross_fit),
+        patients=len(cross_fit.courses),
         worth=plan.worth,
         currency=plan.currency,
-        counted_visits=int((trial.objective.weights > 0).sum()),
-        policies={key: _publish(labels.get(key, key), each, trial.courses) for key, each in tried.items()},
+        counted_visits=int((cross_fit.utility.weights > 0).sum()),
+        policies={
+            key: _publish(labels.get(key, key), each, cross_fit.courses) for key, each in tried.items()
+        },
         gain_with_usual_endings=estimation.gain_with_usual_endings,
         sensitivity=tuple(vary_all(estimation)),
         economics=weigh_costs(tried, tuple(_across_worth(estimation)), seed),
-        picture=policy_picture(trial, estimation.planned.chances),
+        picture=policy_picture(cross_fit, estimation.planned.chances),
         subgroups=tuple(_subgroups(study, records, estimation)),
         forecast=forecast_skill(forecasts, layout.scores),
-        ground_truth=ground_truth(trial, models, {name: each.chances for name, each in papers.items()}, seed),
+        ground_truth=check_simulator(
+            cross_fit, models, {name: each.chances for name, each in papers.items()}, seed
+        ),
         findings=(*found.findings, *findings, *_doubts(estimation)),
     )
     return evidence, forecasts
 
 
-def _forecasts(trial: Trial, records: Records) -> Forecasts:
+def _forecasts(cross_fit: CrossFit, records: Records) -> Forecasts:
     parts = []
-    for fit in trial.fits:
+    for fit in cross_fit.fits:
         found = fit.planner.forecast(records.take(fit.test))
         parts.append(replace(found, patient=np.flatnonzero(fit.test)[found.patient]))
     columns = [np.concatenate([getattr(each, field.name) for each in parts]) for field in fields(Forecasts)]
@@ -126,24 +130,24 @@ def _forecasts(trial: Trial, records: Records) -> Forecasts:
 
 
 def _follow_paper(
-    trial: Trial, cohort: Courses
+    cross_fit: CrossFit, cohort: Courses
 ) -> tuple[list[PaperModel], dict[str, Choices], list[Finding]]:
     """Each part's model of the paper's, and its policies' choices; or why the study cannot have them."""
     try:
-        models = [counted_model(trial.objective, cohort.take(fit.train)) for fit in trial.fits]
-        policies = [paper_policies(model, trial.objective) for model in models]
-        return models, {name: trial.follow([each[name] for each in policies]) for name in policies[0]}, []
+        models = [counted_model(cross_fit.utility, cohort.take(fit.train)) for fit in cross_fit.fits]
+        policies = [paper_policies(model, cross_fit.utility) for model in models]
+        return models, {name: cross_fit.follow([each[name] for each in policies]) for name in policies[0]}, []
     except TreatwiseError as error:
         return [], {}, [Finding("no_paper_policies", f"The paper's policies are left out. {error}", "note")]
 
 
 def _try_policies(estimation: Estimation, papers: dict[str, Choices]) -> dict[str, Tried]:
     """A fixed action is taken where the study's rules permit it; elsewhere the clinician decides."""
-    trial = estimation.trial
-    random = trial.follow([Uniform(fit.planner.permitted) for fit in trial.fits])
+    cross_fit = estimation.cross_fit
+    random = cross_fit.follow([Uniform(fit.planner.permitted) for fit in cross_fit.fits])
     choices = {"usual": estimation.usual}
-    for place, action in enumerate(trial.courses.actions):
-        always = (random.chances > 0) & (np.arange(len(trial.courses.actions)) == place)
+    for place, action in enumerate(cross_fit.courses.actions):
+        always = (random.chances > 0) & (np.arange(len(cross_fit.courses.actions)) == place)
         choices[f"always {action}"] = Choices(always * 1.0, 1.0)
     choices |= {"random": random} | papers
     others = track(choices.items(), "Estimating each policy", len(choices))
@@ -175,21 +179,21 @@ def _publish(label: str, tried: Tried, courses: Courses) -> PolicyEvidence:
 
 
 def _across_worth(estimation: Estimation) -> Iterator[AtWorth]:
-    trial = estimation.trial
+    cross_fit = estimation.cross_fit
     for factor in track(_WORTHS, "Planning for other worths", len(_WORTHS)):
-        worth, tried = factor * trial.objective.plan.worth, estimation.plan
+        worth, tried = factor * cross_fit.utility.plan.worth, estimation.plan
         if factor != 1:
-            planners = (fit.planner for fit in trial.fits)
+            planners = (fit.planner for fit in cross_fit.fits)
             others = [
-                each.with_plan(each.objective.plan.model_copy(update={"worth": worth})) for each in planners
+                each.with_plan(each.utility.plan.model_copy(update={"worth": worth})) for each in planners
             ]
-            tried = estimation.try_policy(trial.follow(others))
+            tried = estimation.try_policy(cross_fit.follow(others))
         values = replace(tried.robust, worth=worth).values()
         yield AtWorth(worth, values.outcome_gain, values.added_cost, values.net_benefit_gain)
 
 
 def _subgroups(study: Study, records: Records, estimation: Estimation) -> Iterator[Subgroup]:
-    places, plan = estimation.trial.places, estimation.plan.robust
+    places, plan = estimation.cross_fit.places, estimation.plan.robust
     for group in find_subgroups(study, records, np.isin(np.arange(len(records)), places)):
         members = group.members[places]
         values = replace(plan, policy=plan.policy[members], usual=plan.usual[members]).values()
@@ -198,21 +202,19 @@ def _subgroups(study: Study, records: Records, estimation: Estimation) -> Iterat
         )
 
 
-def _method(trial: Trial) -> str:
-    if trial.fits[0].planner is trial.local[0]:
-        return (
-            f"Each of {len(trial.fits)} groups of patients was scored under a plan learned from the others."
-        )
+def _method(cross_fit: CrossFit) -> str:
+    if cross_fit.fits[0].planner is cross_fit.local[0]:
+        return f"Each of {len(cross_fit.fits)} groups of patients was scored under a plan learned from the others."
     return "One plan was scored on patients from another time or place, against the usual care that they had."
 
 
 def _doubts(estimation: Estimation) -> Iterator[Finding]:
-    trial, plan = estimation.trial, estimation.plan
-    yield from {each.code: each for fit in trial.fits for each in fit.planner.findings}.values()
-    if sum(fit.test.sum() for fit in trial.fits) > len(trial.courses):
-        message = f"The plan was learned from everyone, and scored on a sample of {len(trial.courses):,}."
+    cross_fit, plan = estimation.cross_fit, estimation.plan
+    yield from {each.code: each for fit in cross_fit.fits for each in fit.planner.findings}.values()
+    if sum(fit.test.sum() for fit in cross_fit.fits) > len(cross_fit.courses):
+        message = f"The plan was learned from everyone, and scored on a sample of {len(cross_fit.courses):,}."
         yield Finding("plan_scored_on_sample", message, "note")
-    if (trial.courses.ending == Ending.OPEN).any():
+    if (cross_fit.courses.ending == Ending.OPEN).any():
         message = "Courses that were still running when the records closed are completed by the regressions."
         yield Finding("open_courses", message, "note")
     if estimation.planned.inflation > 1.5:

@@ -6,9 +6,9 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.estimate import Estimate
-from treatwise.evidence.plan.intervals import mean_interval
+from treatwise.evidence.off_policy.intervals import mean_interval
 from treatwise.evidence.plan.results import ForecastSkill
-from treatwise.planning.forecasts import Forecasts
+from treatwise.planning.statespace.forecasts import Forecasts
 from treatwise.records.records import Events
 
 

@@ -7,17 +7,17 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.evidence.disclosure import is_small, withheld
+from treatwise.evidence.off_policy.cross_fit import CrossFit
 from treatwise.evidence.plan.results import PolicyCell, PolicyPicture
-from treatwise.evidence.plan.trial import Trial
-from treatwise.planning.courses import one_hot
+from treatwise.planning.trajectories.courses import one_hot
 from treatwise.study.plan import Outcome
 
 _BANDS = 5
 
 
-def policy_picture(trial: Trial, planned: Annotated[Array, "patient visit action"]) -> PolicyPicture:
+def policy_picture(cross_fit: CrossFit, planned: Annotated[Array, "patient visit action"]) -> PolicyPicture:
     """Shares of each action at the recorded decisions, in cells of enough patients."""
-    outcome, courses, severity = trial.objective.outcome, trial.courses, trial.beliefs.mean
+    outcome, courses, severity = cross_fit.utility.outcome, cross_fit.courses, cross_fit.beliefs.mean
     decided = courses.decided & (courses.action >= 0)
     cuts = _cuts(outcome, severity[decided])
     edges = [outcome.range[0], *cuts, outcome.range[1]]
@@ -31,7 +31,7 @@ def policy_picture(trial: Trial, planned: Annotated[Array, "patient visit action
         sizes = np.bincount(band[decided[:, visit], visit], minlength=len(bands))
         for place in np.flatnonzero((sizes > 0) & ~withheld(sizes)):
             members = decided[:, visit] & (band[:, visit] == place)
-            usual = trial.usual if any(map(is_small, recorded[members, visit].sum(0))) else recorded
+            usual = cross_fit.usual if any(map(is_small, recorded[members, visit].sum(0))) else recorded
             shares = (_twentieths(each[members, visit].mean(0)) for each in (planned, usual))
             cells.append(PolicyCell(visit, int(place), -(-int(sizes[place]) // 10) * 10, *shares))
     return PolicyPicture(courses.actions, tuple(bands), tuple(cells))

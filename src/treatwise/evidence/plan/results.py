@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from treatwise.estimate import Estimate
-from treatwise.evidence.plan.simulated import GroundTruth
+from treatwise.evidence.simulation.simulated import SimulatorCheck
 from treatwise.findings import Finding
 
 
@@ -192,5 +192,5 @@ class PlanEvidence:
     picture: PolicyPicture
     subgroups: tuple[Subgroup, ...]
     forecast: ForecastSkill
-    ground_truth: GroundTruth
+    ground_truth: SimulatorCheck
     findings: tuple[Finding, ...]

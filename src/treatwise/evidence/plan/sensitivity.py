@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 
 from treatwise.estimate import Estimate
-from treatwise.evidence.plan.estimation import Estimation
-from treatwise.evidence.plan.gains import Comparison, Measure, net_benefit
-from treatwise.evidence.plan.off_policy import Episodes, Scores
+from treatwise.evidence.off_policy.estimation import Estimation
+from treatwise.evidence.off_policy.estimators import Episodes, Influence
+from treatwise.evidence.off_policy.gains import Comparison, Measure, net_benefit
 from treatwise.evidence.plan.results import Sensitivity
 
 NOTHING_TO_OVERTURN = "The interval already holds zero, so there is no finding to overturn."
@@ -51,7 +51,7 @@ RELAPSE = Assumption(
 
 def vary_all(estimation: Estimation) -> Iterator[Sensitivity]:
     """Hidden confounding, and each assumption that covers some visit under the plan or usual care."""
-    plan, outcome = estimation.plan, estimation.trial.objective.outcome
+    plan, outcome = estimation.plan, estimation.cross_fit.utility.outcome
     yield confounding(plan.robust, estimation.episodes, plan.scores)
     scale = outcome.range[1] - outcome.range[0]
     for assumption in (DROPOUT, MISSED, RELAPSE):
@@ -86,7 +86,7 @@ def vary(comparison: Comparison, assumption: Assumption, step: float, limit: flo
     )
 
 
-def confounding(comparison: Comparison, episodes: Episodes, scores: Scores) -> Sensitivity:
+def confounding(comparison: Comparison, episodes: Episodes, scores: Influence) -> Sensitivity:
     """The omitted-variable bound on the gain, for an unrecorded factor that works against the finding.
 
     A factor that explains a share R of what is left of both the weights and the results biases each visit's

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from treatwise.estimate import Z_95, Estimate
-from treatwise.evidence.plan.estimation import Estimation
+from treatwise.evidence.off_policy.estimation import Estimation
+from treatwise.evidence.off_policy.rewards import LEAST_CHANCE_OF_A_SCORE
 from treatwise.evidence.plan.results import Overlap, Values
-from treatwise.evidence.plan.rewards import LEAST_CHANCE_OF_A_SCORE
 from treatwise.evidence.plan.sensitivity import RELAPSE, confounding, gain_if
 from treatwise.findings import FRAGILE, Finding
 
@@ -47,7 +47,7 @@ def judge(estimation: Estimation) -> Judgement:
     Its gain must hold if clinicians go on deciding when care ends, and if patients then lose a further
     reliable change over the length of a course. `better` and `worse` say what confounding would overturn them.
     """
-    plan, objective = estimation.plan, estimation.trial.objective
+    plan, utility = estimation.plan, estimation.cross_fit.utility
     if _unscored(estimation) > MOST_UNSCORED:
         return Judgement(
             "not shown",
@@ -57,15 +57,15 @@ def judge(estimation: Estimation) -> Judgement:
         )
     without_stop = {}
     if unchanged := estimation.gain_with_usual_endings:
-        relapse = objective.outcome.reliable / (objective.plan.visits - 1)
+        relapse = utility.outcome.reliable / (utility.plan.visits - 1)
         without_stop = {
             "if care ends only when clinicians end it": unchanged,
             f"if patients then relapse by {relapse:.2g} points a visit": gain_if(
                 plan.robust, RELAPSE, relapse
             ),
         }
-    patients = len(estimation.trial.courses)
-    found = decide(plan.robust.values(), plan.overlap, without_stop, patients, objective.plan.currency)
+    patients = len(estimation.cross_fit.courses)
+    found = decide(plan.robust.values(), plan.overlap, without_stop, patients, utility.plan.currency)
     if found.verdict == "not shown":
         return found
     hidden = confounding(plan.robust, estimation.episodes, plan.scores)
@@ -126,9 +126,9 @@ def in_words(change: Estimate) -> str:
 
 
 def _unscored(estimation: Estimation) -> float:
-    courses = estimation.trial.courses
+    courses = estimation.cross_fit.courses
     present = courses.in_care.sum(axis=0)
-    counted = present * estimation.trial.objective.weights
+    counted = present * estimation.cross_fit.utility.weights
     rare = (courses.count > 0).sum(axis=0) < LEAST_CHANCE_OF_A_SCORE * present
     return float(counted @ rare / counted.sum()) if counted.any() else 1.0
 

@@ -14,8 +14,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 
 from treatwise.arrays import Array
-from treatwise.planning.courses import distinct_rows, one_hot
 from treatwise.planning.paper.caim import caim_cuts
+from treatwise.planning.trajectories.courses import distinct_rows, one_hot
 
 _NEIGHBOURS = 25
 

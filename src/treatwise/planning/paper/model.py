@@ -8,13 +8,13 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
-from treatwise.planning.courses import Courses, earlier
-from treatwise.planning.experience import missing_rate
-from treatwise.planning.objective import Objective
 from treatwise.planning.paper.personal import Classifier, Personal, fit_personal
 from treatwise.planning.paper.states import States, states_for, steps_taken
-from treatwise.planning.policies import normalised
+from treatwise.planning.policies.baselines import normalised
+from treatwise.planning.problem.utility import Utility
 from treatwise.planning.simulation import Response
+from treatwise.planning.statespace.experience import missing_rate
+from treatwise.planning.trajectories.courses import Courses, earlier
 from treatwise.records.records import Column
 
 _POOLED = 2.0
@@ -177,17 +177,17 @@ def _count_transitions(
 
 
 def fit_paper(
-    objective: Objective, courses: Courses, classifier: Classifier | None = None, seed: int = 0
+    utility: Utility, courses: Courses, classifier: Classifier | None = None, seed: int = 0
 ) -> PaperModel:
-    """The model of `objective.plan.paper`. With a classifier, given or named there, it has three states."""
-    settings, (before, after) = objective.plan.paper, steps_taken(courses)
+    """The model of `utility.plan.paper`. With a classifier, given or named there, it has three states."""
+    settings, (before, after) = utility.plan.paper, steps_taken(courses)
     if not len(before[0]):
         raise TreatwiseError(
             "No treatment has a score at its own visit and at the next, which the paper's model needs.",
             "Check `every` under [plan].",
         )
     chosen = settings.classifier if classifier is None else classifier
-    states = states_for(objective.outcome, settings, settings.states if chosen is None else 3)
+    states = states_for(utility.outcome, settings, settings.states if chosen is None else 3)
     order = settings.transitions if chosen is None else "global"
     deltas, action, actions = states.deltas(courses), courses.action[before], len(courses.actions)
     level, step, known = states.of(deltas), deltas[after] - deltas[before], np.isfinite(deltas)

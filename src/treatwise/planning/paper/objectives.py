@@ -10,10 +10,10 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
-from treatwise.planning.exact import BARRED, ExactProblem, largest_table
-from treatwise.planning.objective import Objective
+from treatwise.planning.paper.exact import BARRED, ExactProblem, largest_table
 from treatwise.planning.paper.results import cpuc
-from treatwise.planning.solver import steps_ahead
+from treatwise.planning.problem.solver import steps_ahead
+from treatwise.planning.problem.utility import Utility
 
 _LOOK_AHEAD = 5
 _USUAL_TABLE = 20_000
@@ -35,9 +35,9 @@ class Standing:
         return Standing(self.visit, *(each[patients] for each in parts))
 
 
-def paper_steps(objective: Objective, states: int, visit: int) -> int:
+def paper_steps(utility: Utility, states: int, visit: int) -> int:
     """How many decisions to plan: five as in the paper, or fewer with many actions, unless the study says."""
-    plan, treatments = objective.plan, len(objective.treatments)
+    plan, treatments = utility.plan, len(utility.treatments)
 
     def size(steps: int) -> int:
         additive = plan.paper.objective == "net-benefit"
@@ -69,7 +69,7 @@ def _spending(
 
 
 def paper_problem(
-    objective: Objective,
+    utility: Utility,
     transitions: Array,
     deltas: Annotated[Array, "state"],
     missing: float,
@@ -77,14 +77,14 @@ def paper_problem(
     treatments: Annotated[Array, "treatment"],
 ) -> ExactProblem:
     """A choice among these `treatments`. `transitions` are [patient, action, state, state]."""
-    stop, steps = objective.plan.stop, standing.allowed.shape[1]
+    stop, steps = utility.plan.stop, standing.allowed.shape[1]
     transitions, bars = transitions[:, treatments], np.where(standing.allowed, 0, BARRED)
     rewards = [bars[:, step, treatments, None] + np.zeros(len(deltas)) for step in range(steps)]
-    if objective.plan.paper.objective == "net-benefit":
-        gains, endings = _net_benefit(objective, treatments, transitions, deltas, standing.visit, steps)
+    if utility.plan.paper.objective == "net-benefit":
+        gains, endings = _net_benefit(utility, treatments, transitions, deltas, standing.visit, steps)
         rewards, nodes = [each + gain for each, gain in zip(rewards, gains, strict=True)], None
     else:
-        endings = [-_equation_1(objective, treatments, deltas, standing, step) for step in range(steps + 1)]
+        endings = [-_equation_1(utility, treatments, deltas, standing, step) for step in range(steps + 1)]
         nodes = [_spending(len(treatments), step)[1] for step in range(steps)]
     for step in range(steps):
         # Care ends by itself where no treatment is allowed.
@@ -95,29 +95,29 @@ def paper_problem(
 
 
 def _equation_1(
-    objective: Objective, treatments: Array, deltas: Array, standing: Standing, step: int
+    utility: Utility, treatments: Array, deltas: Array, standing: Standing, step: int
 ) -> Annotated[Array, "patient node state"]:
     """(1 - OSF) × CPUC + OSF × (Δmax - Δ) / Δmax, were care to end so many steps on."""
-    settings, charges = objective.plan.paper, objective.charges[treatments]
+    settings, charges = utility.plan.paper, utility.charges[treatments]
     spent = standing.spent[:, None, None] + charges[_spending(len(charges), step)[0]].sum(axis=1)[:, None]
     ratio = cpuc(spent, standing.services[:, None, None] + step, deltas)
     if settings.objective == "scaled-cpuc":
-        most, dearest = objective.plan.visits - 1, objective.charges[objective.treatments].max()
+        most, dearest = utility.plan.visits - 1, utility.charges[utility.treatments].max()
         ratio = ratio / max(float(cpuc(most * dearest, most, deltas.min())), 1e-9)
     room = standing.room[:, None, None]
     return np.asarray((1 - settings.osf) * ratio + settings.osf * (room - deltas) / room)
 
 
 def _net_benefit(
-    objective: Objective, treatments: Array, transitions: Array, deltas: Array, visit: int, steps: int
+    utility: Utility, treatments: Array, transitions: Array, deltas: Array, visit: int, steps: int
 ) -> tuple[list[Array], list[Array]]:
-    plan, worths = objective.plan, objective.plan.worth * objective.weights
-    charges, reached = objective.charges[treatments, None], transitions @ deltas
+    plan, worths = utility.plan, utility.plan.worth * utility.weights
+    charges, reached = utility.charges[treatments, None], transitions @ deltas
     visits = range(visit, visit + steps)
-    gains = [worths[each + 1] * reached - objective.discounts[each] * charges for each in visits]
-    fee = 0 if plan.stop is None else objective.charges[plan.stop]
+    gains = [worths[each + 1] * reached - utility.discounts[each] * charges for each in visits]
+    fee = 0 if plan.stop is None else utility.charges[plan.stop]
     endings = []
     for each in visits:
-        ahead = deltas[:, None] + objective.outcome.sign * plan.after_stop * np.arange(1, plan.visits - each)
-        endings.append((ahead @ worths[each + 1 :] - objective.discounts[each] * fee)[None, None])
+        ahead = deltas[:, None] + utility.outcome.sign * plan.after_stop * np.arange(1, plan.visits - each)
+        endings.append((ahead @ worths[each + 1 :] - utility.discounts[each] * fee)[None, None])
     return gains, [*endings, (deltas * worths[visit + steps + 1 :].sum())[None, None]]

@@ -7,9 +7,9 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
-from treatwise.planning.courses import Courses, distinct_rows, one_hot
-from treatwise.planning.features import Terms, learn_terms
 from treatwise.planning.paper.states import States, steps_taken
+from treatwise.planning.statespace.terms import Terms, learn_terms
+from treatwise.planning.trajectories.courses import Courses, distinct_rows, one_hot
 
 _MOST_VISITS = 40_000
 

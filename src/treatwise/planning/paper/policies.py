@@ -7,14 +7,14 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
-from treatwise.planning.choice import Bar, barred_by_rules
-from treatwise.planning.courses import Courses, distinct_rows, one_hot
-from treatwise.planning.exact import BARRED, option_values
-from treatwise.planning.objective import Objective
+from treatwise.planning.paper.exact import BARRED, option_values
 from treatwise.planning.paper.model import PaperModel
 from treatwise.planning.paper.objectives import Standing, paper_problem, paper_steps
-from treatwise.planning.policies import best_of
-from treatwise.planning.rules import permitted
+from treatwise.planning.policies.baselines import best_of
+from treatwise.planning.policies.safe import Bar, barred_by_rules
+from treatwise.planning.problem.conditions import permitted
+from treatwise.planning.problem.utility import Utility
+from treatwise.planning.trajectories.courses import Courses, distinct_rows, one_hot
 
 
 @dataclass(frozen=True)
@@ -28,14 +28,14 @@ class View:
     bars: Annotated[Array, "patient action"]
 
 
-def view_of(model: PaperModel, objective: Objective, seen: Courses) -> View:
+def view_of(model: PaperModel, utility: Utility, seen: Courses) -> View:
     transitions = model.transitions(seen)
     belief, baseline = model.beliefs(seen, transitions)[:, -1], model.baseline(seen)[:, -1]
-    expected = np.clip(baseline + model.states.sign * belief @ model.deltas, *objective.outcome.range)
+    expected = np.clip(baseline + model.states.sign * belief @ model.deltas, *utility.outcome.range)
     score = np.where(seen.count[:, -1] > 0, seen.latest[:, -1], expected)
-    bars = barred_by_rules(objective, seen, score).copy()
-    if seen.visit == 0 and objective.plan.stop is not None:
-        bars[:, objective.plan.stop] = Bar.INTAKE
+    bars = barred_by_rules(utility, seen, score).copy()
+    if seen.visit == 0 and utility.plan.stop is not None:
+        bars[:, utility.plan.stop] = Bar.INTAKE
     return View(transitions, belief, baseline, score, bars)
 
 
@@ -44,50 +44,50 @@ class PaperPolicy:
     """The MDP: plans exactly as far as its look-ahead, afresh at each visit."""
 
     model: PaperModel
-    objective: Objective
+    utility: Utility
 
     def choose(self, seen: Courses) -> Annotated[Array, "patient action"]:
-        view = view_of(self.model, self.objective, seen)
+        view = view_of(self.model, self.utility, seen)
         return one_hot(best_of(self.values(seen, view), view.bars == Bar.NONE), len(seen.actions)) * 1.0
 
     def values(self, seen: Courses, view: View) -> Annotated[Array, "patient action"]:
         """Each action's optimal value: net benefit, or the negative of equation 1."""
-        model, objective, standing = self.model, self.objective, self._standing(seen, view)
+        model, utility, standing = self.model, self.utility, self._standing(seen, view)
         personal = [view.transitions] if len(view.transitions) > 1 else []
         first, kind = distinct_rows(
             view.belief, standing.spent, standing.services, standing.room, standing.allowed, *personal
         )
         values = np.full((len(first), len(seen.actions)), BARRED)
         # A plan grows as treatments^look-ahead, so each is made among those that the patient may ever have.
-        usable = np.asarray(standing.allowed[first].any(axis=1))[:, objective.treatments]
+        usable = np.asarray(standing.allowed[first].any(axis=1))[:, utility.treatments]
         usable[:, 0] |= ~usable.any(axis=1)
         examples, group = distinct_rows(usable)
         for place, example in enumerate(examples):
-            rows, treatments = np.flatnonzero(group == place), objective.treatments[usable[example]]
+            rows, treatments = np.flatnonzero(group == place), utility.treatments[usable[example]]
             some = first[rows]
             transitions = view.transitions[some] if personal else view.transitions
             problem = paper_problem(
-                objective, transitions, model.deltas, model.missing, standing.take(some), treatments
+                utility, transitions, model.deltas, model.missing, standing.take(some), treatments
             )
             options = option_values(problem, view.belief[some])
             values[rows[:, None], treatments] = options[:, :-1]
-            if objective.plan.stop is not None:
-                values[rows, objective.plan.stop] = options[:, -1]
+            if utility.plan.stop is not None:
+                values[rows, utility.plan.stop] = options[:, -1]
         return np.asarray(values[kind])
 
     def _standing(self, seen: Courses, view: View) -> Standing:
-        objective, outcome = self.objective, self.objective.outcome
+        utility, outcome = self.utility, self.utility.outcome
         # For later visits, `only_if` is read at the present score and previous action.
-        visits = seen.visit + np.arange(paper_steps(objective, len(self.model.deltas), seen.visit))
+        visits = seen.visit + np.arange(paper_steps(utility, len(self.model.deltas), seen.visit))
         later = permitted(
-            objective.plan, seen.features, view.score[:, None], visits[None], seen.previous[:, -1:]
+            utility.plan, seen.features, view.score[:, None], visits[None], seen.previous[:, -1:]
         )
         allowed = np.broadcast_to(
-            later & objective.within_risk, (len(seen), len(visits), len(seen.actions))
+            later & utility.within_risk, (len(seen), len(visits), len(seen.actions))
         ).copy()
         allowed[:, 0] = view.bars == Bar.NONE
-        room = objective.improvement(np.array(outcome.range[outcome.sign > 0]), view.baseline)
-        spent = np.append(objective.charges, 0)[np.sort(seen.action, axis=1)].sum(axis=1)
+        room = utility.improvement(np.array(outcome.range[outcome.sign > 0]), view.baseline)
+        spent = np.append(utility.charges, 0)[np.sort(seen.action, axis=1)].sum(axis=1)
         return Standing(
             seen.visit,
             spent,
@@ -102,11 +102,11 @@ class RawEffect:
     """Always the allowed treatment with the best mean effect, whatever the history. It never ends care."""
 
     model: PaperModel
-    objective: Objective
+    utility: Utility
 
     def choose(self, seen: Courses) -> Annotated[Array, "patient action"]:
-        allowed = view_of(self.model, self.objective, seen).bars == Bar.NONE
-        treats = np.arange(len(seen.actions)) != self.objective.plan.stop
+        allowed = view_of(self.model, self.utility, seen).bars == Bar.NONE
+        treats = np.arange(len(seen.actions)) != self.utility.plan.stop
         return one_hot(best_of(self.model.raw_effect, allowed & treats), len(seen.actions)) * 1.0
 
 
@@ -115,13 +115,13 @@ class HardStop:
     """Treats as Raw Effect does for `hard_stop_after` visits, and then ends care as soon as it may."""
 
     model: PaperModel
-    objective: Objective
+    utility: Utility
 
     def choose(self, seen: Courses) -> Annotated[Array, "patient action"]:
-        plan = self.objective.plan
+        plan = self.utility.plan
         if plan.stop is None:
             raise TreatwiseError("Hard Stop needs an action that ends care.", "Add one with `stop = true`.")
-        allowed = view_of(self.model, self.objective, seen).bars == Bar.NONE
+        allowed = view_of(self.model, self.utility, seen).bars == Bar.NONE
         merit = self.model.raw_effect.copy()
         merit[plan.stop] = np.inf if seen.visit >= plan.paper.hard_stop_after else merit.min() - 1
         return one_hot(best_of(merit, allowed), len(seen.actions)) * 1.0

@@ -6,11 +6,11 @@ from typing import Annotated
 import numpy as np
 
 from treatwise.arrays import Array
-from treatwise.planning.courses import Courses
-from treatwise.planning.objective import Objective
 from treatwise.planning.paper.model import PaperModel
 from treatwise.planning.paper.states import steps_taken
+from treatwise.planning.problem.utility import Utility
 from treatwise.planning.simulation import Simulated
+from treatwise.planning.trajectories.courses import Courses
 
 
 def cpuc(cost: Array, services: Array | int, delta: Array) -> Array:
@@ -32,12 +32,10 @@ class PaperColumns:
     full_course: float
 
 
-def course_results(
-    courses: Courses, delta: Annotated[Array, "patient"], objective: Objective
-) -> PaperColumns:
+def course_results(courses: Courses, delta: Annotated[Array, "patient"], utility: Utility) -> PaperColumns:
     """The five columns, for courses that end with an improvement of `delta`."""
-    treated = (courses.action >= 0) & (courses.action != objective.plan.stop)
-    services, cost = treated.sum(axis=1), (objective.costs[courses.action] * treated).sum(axis=1)
+    treated = (courses.action >= 0) & (courses.action != utility.plan.stop)
+    services, cost = treated.sum(axis=1), (utility.costs[courses.action] * treated).sum(axis=1)
     return PaperColumns(
         cpuc=float(cpuc(cost, services, delta).mean()),
         final_change=float(delta.mean()),
@@ -47,11 +45,11 @@ def course_results(
     )
 
 
-def paper_results(simulated: Simulated, objective: Objective) -> PaperColumns:
+def paper_results(simulated: Simulated, utility: Utility) -> PaperColumns:
     """The five columns of a simulation, by each patient's true change at their last visit in care."""
     courses, severity = simulated.courses, simulated.severity
-    delta = objective.improvement(severity[np.arange(len(courses)), courses.last], severity[:, 0])
-    return course_results(courses, delta, objective)
+    delta = utility.improvement(severity[np.arange(len(courses)), courses.last], severity[:, 0])
+    return course_results(courses, delta, utility)
 
 
 @dataclass(frozen=True)

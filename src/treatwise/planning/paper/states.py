@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 
 from treatwise.arrays import Array
-from treatwise.planning.courses import Courses, carried, earlier, last_marked
+from treatwise.planning.trajectories.courses import Courses, carried, earlier, last_marked
 from treatwise.study.plan import Outcome, PaperSettings
 
 _EDGES = (1 / 5, 4 / 5)

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from treatwise.arrays import Array
-from treatwise.practice.decoder import sigmoid
-from treatwise.practice.inputs import Inputs
+from treatwise.practice.features.inputs import Inputs
+from treatwise.practice.models.decoder import sigmoid
+from treatwise.practice.models.training import Weights, padded, random_matrix, round_up
 from treatwise.practice.paper.network import Architecture, Coding, PaperNetwork
 from treatwise.practice.paper.packing import pack
 from treatwise.practice.paper.recurrence import CELLS, HISTORY, Order, states
-from treatwise.practice.training import Weights, padded, random_matrix, round_up
 
 STATIC = 128
 DECISIONS_PER_BATCH = 64

@@ -8,12 +8,12 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.practice.decisions import Decisions
-from treatwise.practice.decoder import Decoder, base_logits, log_loss
-from treatwise.practice.encoding import learn_ramps
-from treatwise.practice.inputs import Inputs
+from treatwise.practice.features.encoding import learn_ramps
+from treatwise.practice.features.inputs import Inputs
+from treatwise.practice.models.decoder import Decoder, base_logits, log_loss
+from treatwise.practice.models.training import Descent, Weights, begin, descend, padded
 from treatwise.practice.paper.equations import DECISIONS_PER_BATCH, initial_weights, make_batches, marginal
 from treatwise.practice.paper.network import Architecture, Coding, Encoder, PaperNetwork
-from treatwise.practice.training import Descent, Weights, begin, descend, padded
 
 _RATE = 1e-3
 _MOST_EPOCHS, _PATIENCE = 100, 4

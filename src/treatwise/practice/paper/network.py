@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 import numpy as np
 
 from treatwise.arrays import Array
-from treatwise.practice.decoder import Decoder
-from treatwise.practice.encoding import Ramps
-from treatwise.practice.inputs import Inputs
+from treatwise.practice.features.encoding import Ramps
+from treatwise.practice.features.inputs import Inputs
+from treatwise.practice.models.decoder import Decoder
 
 Encoder = Literal["ffl", "gru", "lstm"]
 

@@ -10,7 +10,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from treatwise.arrays import Array
-from treatwise.practice.training import round_up
+from treatwise.practice.models.training import round_up
 
 BLOCK = 8
 """Rows advanced at once. A batch's first `BLOCK` rows stay zero: the state before any history."""

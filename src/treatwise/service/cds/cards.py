@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from treatwise.model.recommendation import Recommendation
-from treatwise.planning.advice import Option
+from treatwise.planning.advice.options import Option
 from treatwise.report.wording import percent
 from treatwise.service.messages import Answer
 from treatwise.service.served import Served

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from treatwise.planning.rows import therapy_rows, treatment_rows
+from treatwise.planning.trajectories.rows import therapy_rows, treatment_rows
 from treatwise.records.formats.fhir import TYPES
 from treatwise.records.formats.fhir_values import at, concept, every, local_name, reference_to, text
 from treatwise.records.posted import fhir_records

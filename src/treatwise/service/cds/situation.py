@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from treatwise.model.recommendation import Recommendation
-from treatwise.planning.schedule import lay_out
+from treatwise.planning.trajectories.schedule import lay_out
 from treatwise.records.merge import merge
 from treatwise.records.posted import fhir_records
 from treatwise.records.records import Records

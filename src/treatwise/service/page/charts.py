@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from treatwise.planning.advice import Advice, Option
-from treatwise.planning.schedule import lay_out
+from treatwise.planning.advice.options import Advice, Option
+from treatwise.planning.trajectories.schedule import lay_out
 from treatwise.records.records import Records
 from treatwise.study.plan import Outcome, Plan
 

@@ -25,7 +25,7 @@ def patient_values(visit: Visit, asked: WhatIf) -> dict[str, object]:
     # A look at the past, as at a similar patient's, is no decision for monitoring to count.
     looking_back = later and asked.at is not None and response is None
     (answer,) = visit.show(records, [advice], "what-if" if supposing or looking_back else "records")
-    outcome = model.planner.objective.outcome if model.planner else None
+    outcome = model.planner.utility.outcome if model.planner else None
     span = Scale(float(records.events.time.min(initial=time)), float(records.events.time.max(initial=time)))
     return {
         "asked": asked,

@@ -171,7 +171,7 @@ def model_card(request: Request, visit: ThisVisit) -> Response:
     """The card describes the model as it was fitted, whatever the served study now says."""
     model, fitted = visit.served.model, {}
     if model.planner:
-        fitted = {"outcome": model.planner.objective.outcome, "plan": model.planner.objective.plan}
+        fitted = {"outcome": model.planner.utility.outcome, "plan": model.planner.utility.plan}
     study = visit.served.study.model_copy(
         update={
             "card": model.about,

@@ -1,0 +1,1 @@
+"""What any policy would have given, estimated from held-out records of usual care."""

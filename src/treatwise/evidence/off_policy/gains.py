@@ -1,0 +1,69 @@
+"""From patients' scores to a policy's published values and gains."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Annotated
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.estimate import Estimate
+from treatwise.evidence.off_policy.intervals import mean_interval
+from treatwise.evidence.plan.results import Values
+
+
+class Measure(IntEnum):
+    """What is summed over a course. The last three count the visits whose outcome rests on an assumption."""
+
+    OUTCOME = 0
+    COST = 1
+    PENALTY = 2  # expected harms, and what the study charges for a drop-out
+    LOST = 3
+    AFTER_DROPOUT = 4
+    MISSED = 5
+    SINCE_STOP = 6  # each visit after care ends counts for as many visits as have passed since
+
+
+def spending(scores: Annotated[Array, "... measure"]) -> Array:
+    """Costs and penalties, in money."""
+    return scores[..., Measure.COST] + scores[..., Measure.PENALTY]
+
+
+def net_benefit(scores: Annotated[Array, "... measure"], worth: float) -> Array:
+    return worth * scores[..., Measure.OUTCOME] - spending(scores)
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """A policy's scores beside those of usual care, for the same patients."""
+
+    policy: Annotated[Array, "patient measure"]
+    usual: Annotated[Array, "patient measure"]
+    worth: float
+    inflation: float = 1.0
+
+    @property
+    def difference(self) -> Annotated[Array, "patient measure"]:
+        """Exactly zero, rounding aside, for a policy that never departs from usual care."""
+        return np.round(self.policy - self.usual, 4) + 0.0
+
+    def interval(self, scores: Annotated[Array, "patient"]) -> Estimate:
+        return mean_interval(scores, self.inflation)
+
+    def gain(self, shift: Annotated[Array, "patient"] | float = 0.0) -> Estimate:
+        """The gain in net benefit, with each patient's score moved by `shift`."""
+        return self.interval(net_benefit(self.difference, self.worth) + shift)
+
+    def values(self) -> Values:
+        difference = self.difference
+        retention = self.interval(1 - self.policy[:, Measure.LOST])
+        return Values(
+            outcome=self.interval(self.policy[:, Measure.OUTCOME]),
+            retention=Estimate(*np.clip([retention.estimate, retention.low, retention.high], 0, 1).tolist()),
+            cost=self.interval(self.policy[:, Measure.COST]),
+            net_benefit=self.interval(net_benefit(self.policy, self.worth)),
+            outcome_gain=self.interval(difference[:, Measure.OUTCOME]),
+            retention_gain=self.interval(0.0 - difference[:, Measure.LOST]),
+            added_cost=self.interval(difference[:, Measure.COST]),
+            net_benefit_gain=self.gain(),
+        )

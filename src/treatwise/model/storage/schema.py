@@ -1,0 +1,101 @@
+"""Every name in a model file.
+
+To rename an attribute in the code, give its stored name a `Field` here, and no file changes. To store something
+else, raise `VERSION` and add a migration. Sections of the study are stored under the study file's own keys.
+"""
+
+from treatwise.model.storage.parts import Field, OneOf, Part
+
+VERSION = 1
+
+_FINDING = Part("code message severity")
+_ESTIMATE = Part("estimate low high")
+
+# The history encoder
+_TRAIT = Part("name categories usual_range missing shares mean sd")
+_CODE = Part("role source kind column category")
+_VOCABULARY = Part("dated", traits=_TRAIT, familiar=_CODE, tracked=_CODE)
+_INPUT = Part("name fact categorical")
+_RAMPS = Part("column low width if_missing centre")
+
+# Usual practice
+_HIERARCHY = Part(clusters=Part("name", features=Part("name one_of values")))
+_DECODER = Part("exclusive", hierarchy=_HIERARCHY)
+_BLEND = Part(
+    "kind",
+    trees=Part("roots column threshold children steps labels base kind", profiles=Part("columns scores")),
+    network=Part("weights kind", ramps=_RAMPS),
+    weighting=Part("base weights", decoder=_DECODER),
+)
+_PAPER_NETWORK = Part(
+    "weights kind", architecture=Part("encoder", decoder=_DECODER), coding=Part(traits=_RAMPS, numbers=_RAMPS)
+)
+_PREDICTOR = Part(
+    "typical",
+    hierarchy=_HIERARCHY,
+    columns=_INPUT,
+    model=OneOf(blend=_BLEND, paper=_PAPER_NETWORK),
+    conformal=Part("coverage threshold"),
+    likeness=Part("scale", ramps=_RAMPS),
+)
+_PRACTICE = Part(
+    "never_treated",
+    vocabulary=_VOCABULARY,
+    predictor=_PREDICTOR,
+    pace=Part("first gap longest_wait whole_days"),
+)
+
+# The plan
+_ENCODING = Part("numbers categories")
+_TERMS = Part("typical limits fact side cut centre scale", encoding=_ENCODING)
+_LINEAR_MODEL = Part(
+    "actions coefficients covariance", columns=Part("action term family", shape=Field("function"))
+)
+_DYNAMICS = Part(
+    "limits intake fading log_odds dropouts unevenness",
+    terms=_TERMS,
+    shapes=Field("basis", Part("centre scale knots visits")),
+    noise=Part(
+        "persistence intake error trait response",
+        first_wander=Field("first_process_variance"),
+        wander=Field("process_variance"),
+    ),
+    change=_LINEAR_MODEL,
+    leaving=_LINEAR_MODEL,
+    adherence=Part("missed by_term between within"),
+)
+_PAPER_MODEL = Part(
+    "paired deltas counted steps effect effect_sd raw_effect missing intake weighed",
+    states=Part("count inner outer sign"),
+    personal=Part("classes", terms=_TERMS, classifier=Part("weights offsets kind")),
+)
+_STATISTICS = Part("gram dropped foreseen differences", score=Field("gradient"))
+PLANNER = Part(
+    "learned through",
+    objective=Field("utility", Part("outcome plan costs risks harm_costs")),
+    usual=Part(encoder=Part(encoding=_ENCODING), predictor=_PREDICTOR),
+    dynamics=_DYNAMICS,
+    experience=Part("patients given missing whole span spread sd foresight"),
+    bands=Part("at below above"),
+    lessons=Field("statistics", _STATISTICS),
+    paper=_PAPER_MODEL,
+    extracts=Part(tally=Field("sketch", Part("scores salt sums")), lessons=Field("statistics", _STATISTICS)),
+    findings=_FINDING,
+)
+
+_CARD = Part(
+    provenance=Part("fitted treatwise seed patients decisions data settings updates"),
+    verdict=Part("verdict reason stale", outcome_gain=_ESTIMATE, net_benefit_gain=_ESTIMATE),
+    validation=Part("method conclusions stale", performance=Part("measure subgroup", value=_ESTIMATE)),
+    findings=_FINDING,
+)
+MODEL = Part(
+    "name synthetic about settings sections",
+    schema=Part(
+        "numeric spellings pooled clusters timed regimen_within refill_within", clock=Part("unit dated")
+    ),
+    traits=_TRAIT,
+    practice=_PRACTICE,
+    planner=PLANNER,
+    card=_CARD,
+)

@@ -1,0 +1,1 @@
+"""What is said about one patient: options, flags and their wording."""

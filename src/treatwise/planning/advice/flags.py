@@ -1,0 +1,65 @@
+"""What a clinician should notice about a patient, whatever the advice."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.findings import Finding
+from treatwise.planning.statespace.dynamics import Track
+from treatwise.planning.statespace.grid import Grid
+from treatwise.planning.trajectories.courses import NO_ACTION, Courses, carried, earlier, last_marked
+
+_FAR = 3.0
+"""A course is far from its forecast at this many SDs, for the latest score or for all of them together."""
+
+_LONG_GAP = 3
+_RETURNED = Finding(
+    "later_score", "A score was taken after this course ended, and is not in the estimate. Review it."
+)
+
+
+def patient_flags(grid: Grid, seen: Courses, track: Track, returned: Array) -> list[list[Finding]]:
+    """Each patient's flags. One who has `returned` was scored after the end of their course."""
+    flags: list[list[Finding]] = [[] for _ in range(len(seen))]
+    for applies, flag in ((returned, _RETURNED), *_checks(grid, seen, track)):
+        for patient in np.flatnonzero(applies):
+            flags[patient].append(flag)
+    return flags
+
+
+def _checks(grid: Grid, seen: Courses, track: Track) -> Iterator[tuple[Array, Finding]]:
+    utility, scored, reliable = grid.utility, seen.scored, grid.utility.outcome.reliable
+    latest = carried(seen.latest, scored)
+    since_intake = utility.improvement(latest[:, -1], seen.first_score) <= -reliable
+    since_last = carried(utility.improvement(latest, earlier(latest, np.nan)), scored)[:, -1] <= -reliable
+    for applies, than in ((since_intake, "at intake"), (since_last & ~since_intake, "the one before")):
+        message = f"The latest score is reliably worse than {than}, by {reliable:g} or more. Review it."
+        yield applies, Finding("reliable_worsening", message)
+
+    innovation = np.nan_to_num(utility.improvement(seen.score, track.beliefs.expected)) / np.sqrt(
+        grid.dynamics.innovation_variance(track).T
+    )
+    overall = innovation[:, 1:].sum(axis=1) / np.sqrt(np.maximum(scored[:, 1:].sum(axis=1), 1))
+    newest = carried(innovation, scored, 0)[:, -1]
+    furthest = np.where(np.abs(newest) > np.abs(overall), newest, overall)
+    for applies, way in ((furthest < -_FAR, "worse"), (furthest > _FAR, "better")):
+        message = (
+            f"The course is far {way} than forecast. Check the scores; the model may not suit this patient."
+        )
+        yield applies, Finding("off_course", message)
+
+    gap = seen.visit - last_marked(scored)[:, -1]
+    yield (
+        ~seen.ever_scored,
+        Finding("no_score", "No score is recorded. Take one before relying on the plan."),
+    )
+    stale = f"There has been no score for {_LONG_GAP} visits or more. Take one before relying on the plan."
+    yield seen.ever_scored & (gap >= _LONG_GAP), Finding("stale_score", stale)
+    unknown = "An earlier treatment is not one of the plan's actions, or two were recorded at once."
+    yield (seen.decided & (seen.action == NO_ACTION)).any(axis=1), Finding("unknown_treatment", unknown)
+    for name, applies in grid.dynamics.terms.encoding.unfamiliar(seen.features).items():
+        yield (
+            applies,
+            Finding("unfamiliar_input", f"This patient's '{name}' was rare or absent in training.", "note"),
+        )

@@ -1,0 +1,81 @@
+"""What a plan says about one patient, as plain values. `dataclasses.asdict` gives its JSON."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from treatwise.findings import Finding
+
+AdviceBasis = Literal["plan", "agreement", "usual care", "paper", "none"]
+
+
+@dataclass(frozen=True)
+class Belief:
+    """Severity now, on the score's scale, with a 90% interval. `score` is the latest that was recorded."""
+
+    mean: float
+    low: float
+    high: float
+    chance_well: float | None
+    score: float | None
+
+
+@dataclass(frozen=True)
+class Point:
+    """Severity at a later visit, with a 90% interval, for a patient who does not drop out."""
+
+    visit: int
+    mean: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Option:
+    """Taking an action now, and following the plan afterwards. One that is not allowed has no figures.
+
+    `net_benefit` and `cost` cover the visits still to come; under a `look_ahead`, costs are counted only as
+    far as the `course` goes. `usual` is the chance that usual care takes the action, and `risk` that of a harm
+    at this visit. A `tied` option cannot be told from the advised one. `equation_1` is the paper's objective,
+    lower being better, where the plan is made by it.
+    """
+
+    action: str
+    allowed: bool
+    net_benefit: float | None
+    chance_best: float | None
+    reason: str
+    usual: float | None = None
+    cost: float | None = None
+    risk: float | None = None
+    tied: bool = False
+    course: tuple[Point, ...] = ()
+    equation_1: float | None = None
+
+
+@dataclass(frozen=True)
+class Switch:
+    """Were a point worth `worth`, the advice would be `action`."""
+
+    worth: float
+    action: str
+
+
+@dataclass(frozen=True)
+class Advice:
+    """`time` is on the records' clock. There is no `action` where none is allowed or the course is over.
+
+    The `basis` is "plan" where the advice departs from usual care, "agreement" where usual care is also the
+    plan's best, and "usual care" where the plan defers to it. `switches` are the nearest lower and higher
+    worths of a point that change the advice. A flag that is a "warning" is about the patient; a "note", about
+    the advice.
+    """
+
+    time: float
+    visit: int
+    action: str | None
+    basis: AdviceBasis
+    usual_action: str | None
+    belief: Belief
+    options: tuple[Option, ...]
+    switches: tuple[Switch, ...]
+    flags: tuple[Finding, ...]

@@ -1,0 +1,180 @@
+"""From an appraisal's arrays to each patient's advice, in words."""
+
+from collections.abc import Iterator
+from statistics import NormalDist
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.findings import Finding
+from treatwise.planning.advice.options import Advice, AdviceBasis, Belief, Option, Point, Switch
+from treatwise.planning.policies.safe import Bar
+from treatwise.planning.problem.utility import Utility
+from treatwise.planning.statespace.appraisal import Appraisal, Band, chance_best
+from treatwise.planning.trajectories.courses import one_hot
+
+_TRIFLE = 0.02
+"""Net benefits that differ by less than this share of the dearest visit are tied, however well known."""
+
+_BARS = {
+    Bar.ONLY_IF: "Its condition is not met: {only_if}",
+    Bar.RISK: "Its risk of harm, {risk:.1%} a visit, is over the limit of {limit:.1%}.",
+    Bar.NOT_WELL: "Offered only to a patient who is probably well, and whose latest score is well.",
+    Bar.UNSUPPORTED: "Too rarely given to patients like this one for the records to speak for it.",
+    Bar.INTAKE: "Care is not ended at intake.",
+}
+_ADVISED: dict[AdviceBasis, str] = {
+    "plan": "Expected to give more net benefit than usual care.",
+    "agreement": "The usual choice, and the plan's best.",
+    "usual care": "The usual choice, which the plan follows here.",
+    "paper": "The best by the paper's objective.",
+}
+_THIN = Finding(
+    "usual_care", "The evidence for a change is too thin here, so the plan follows usual care.", "note"
+)
+_UNSUPPORTED = Finding(
+    "usual_care",
+    "The records support no other action for this patient, so the plan follows usual care.",
+    "note",
+)
+_PAPER = Finding(
+    "paper_preset",
+    "Planned as in the paper: scores are taken as true, and the default's safeguards are off.",
+    "note",
+)
+_FOLLOWING = Finding(
+    "usual_care", "The plan did worse than usual care on held-out patients, so this is usual care.", "note"
+)
+
+NOTHING = Finding("no_action_allowed", "No action is allowed for this patient.")
+COMPLETE = Finding("course_complete", "The last visit with a decision is past.", "note")
+ENDED = Finding("care_ended", "Care has been ended. To plan again, record a new course.", "note")
+
+
+def beliefs_of(band: Band, chance_well: Array | None, score: Array) -> list[Belief]:
+    columns = [each.round(2).tolist() for each in (band.mean, band.low, band.high)]
+    well = [None] * len(score) if chance_well is None else chance_well.round(3).tolist()
+    scores = [None if np.isnan(each) else each for each in score.tolist()]
+    return [Belief(*each) for each in zip(*columns, well, scores, strict=True)]
+
+
+def closed_advice(
+    utility: Utility, time: float, visit: int, belief: Belief, flags: list[Finding], why: Finding
+) -> Advice:
+    options = tuple(Option(name, False, None, None, why.message) for name in utility.actions)
+    return Advice(time, visit, None, "none", None, belief, options, (), (*flags, why))
+
+
+class Wording:
+    """Advice for the patients of one appraisal. `following` says that usual care was imposed on them."""
+
+    def __init__(
+        self, utility: Utility, visit: int, appraisal: Appraisal, propensity: Array, following: bool
+    ) -> None:
+        self.utility, self.visit, self.appraisal, self.following = utility, visit, appraisal, following
+        self.names, self.paper = utility.actions, utility.plan.model == "paper"
+        choice, valuation, course = appraisal.choice, appraisal.valuation, appraisal.course
+        allowed = choice.bars == Bar.NONE
+        lead, error = valuation.lead_over(choice.action)
+        trifle = 0 if self.paper else _TRIFLE * utility.charges.max()
+        close = np.abs(lead) <= np.maximum(NormalDist().inv_cdf(utility.plan.confidence) * error, trifle)
+        self.tied = allowed & close & ~one_hot(choice.action, len(self.names))
+        figures = [appraisal.net_benefit.round(2), chance_best(valuation, allowed), propensity.round(4)]
+        figures += [appraisal.cost.round(2), -valuation.value.round(4), lead]
+        self.figures = np.stack(figures, axis=-1).tolist()
+        self.courses = np.stack([course.mean, course.low, course.high], axis=-1).round(2)
+
+    def advice(self, patient: int, time: float, belief: Belief, flags: list[Finding]) -> Advice:
+        choice, basis = self.appraisal.choice, self._basis(patient)
+        action, usual = (
+            self.names[each] if each >= 0 else None
+            for each in (choice.action[patient], choice.usual[patient])
+        )
+        options = tuple(self._option(patient, place, basis) for place in range(len(self.names)))
+        switches = tuple(
+            Switch(float(f"{worth:.4g}"), self.names[place])
+            for worth, place in zip(
+                self.appraisal.switch_worth[patient], self.appraisal.switch_action[patient], strict=True
+            )
+            if place >= 0
+        )
+        return Advice(
+            time,
+            self.visit,
+            action,
+            basis,
+            usual,
+            belief,
+            options,
+            switches,
+            (*flags, *self._notes(basis, options)),
+        )
+
+    def _basis(self, patient: int) -> AdviceBasis:
+        choice = self.appraisal.choice
+        action, bars = choice.action[patient], choice.bars[patient].tolist()
+        if action < 0:
+            return "none"
+        if self.following:
+            return "usual care"
+        if self.paper:
+            return "paper"
+        if action != choice.usual[patient]:
+            return "plan"
+        alone = bars.count(Bar.NONE) == 1 and Bar.UNSUPPORTED in bars
+        return "agreement" if action == choice.best[patient] and not alone else "usual care"
+
+    def _option(self, patient: int, place: int, basis: AdviceBasis) -> Option:
+        utility, choice, name = self.utility, self.appraisal.choice, self.names[place]
+        net_benefit, chance, usual, cost, equation_1, lead = self.figures[patient][place]
+        risk, plan = round(float(utility.risk[place]), 4), utility.plan
+        if bar := choice.bars[patient, place]:
+            reason = _BARS[Bar(bar)].format(
+                only_if=plan.actions[name].only_if, risk=risk, limit=plan.risk_limit
+            )
+            return Option(name, False, None, None, reason, usual)
+        tied = bool(self.tied[patient, place])
+        if place == choice.action[patient]:
+            reason = _ADVISED[basis]
+        elif tied:
+            reason = "Too close to call against the advised action."
+        elif lead < 0:
+            reason = "Expected to do less well."
+        else:
+            reason = "May do better, but the evidence is too weak to advise it."
+        if np.isfinite(change := utility.stated[place]):
+            reason += f" Rests on the study's assumption that the score then changes by {change:g} a visit."
+        course = tuple(
+            Point(visit, *point)
+            for visit, point in enumerate(self.courses[patient, place].tolist(), self.visit + 1)
+        )
+        by_equation = self.paper and plan.paper.objective != "net-benefit"
+        return Option(
+            name,
+            True,
+            net_benefit,
+            chance,
+            reason,
+            usual,
+            cost,
+            risk,
+            tied,
+            course,
+            equation_1 if by_equation else None,
+        )
+
+    def _notes(self, basis: AdviceBasis, options: tuple[Option, ...]) -> Iterator[Finding]:
+        if basis == "none":
+            yield NOTHING
+        elif basis == "paper":
+            yield _PAPER
+        elif self.following:
+            yield _FOLLOWING
+        elif basis == "usual care":
+            yield _THIN if sum(each.allowed for each in options) > 1 else _UNSUPPORTED
+        if tied := [f"'{each.action}'" for each in options if each.tied]:
+            yield Finding(
+                "near_tie",
+                f"A near tie with {' and '.join(tied)}: the records cannot say which is better.",
+                "note",
+            )

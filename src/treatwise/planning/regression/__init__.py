@@ -1,0 +1,1 @@
+"""Regressions on the history that the engines and the evaluation share."""

@@ -1,0 +1,219 @@
+"""Regression surfaces whose every column is a treatment × a patient's term × a shape of the situation."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.planning.regression.shrinkage import Family
+from treatwise.planning.trajectories.courses import one_hot
+
+# The lasting shapes depend on severity and visit alone, so a plan can foresee them.
+CONSTANT, LEVEL, FIRST, TIME = range(4)
+_BENDS, _PACE, _FIRST_LEVEL = range(4, 9), range(9, 12), 12
+LASTING = 20
+# The passing shapes describe the latest scores. After them come adherence and the previous action.
+_INNOVATION, PASSING = LASTING, 18
+ADHERENCE = LASTING + PASSING
+PREVIOUS = ADHERENCE + 1
+
+SHARED = -2
+"""In place of an action: a column that applies under all of them."""
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """Standardises severity, and bends it at five `knots`."""
+
+    centre: float
+    scale: float
+    knots: Annotated[Array, "knot"]
+    visits: int
+
+    def lasting(self, severity: Array, visit: Array | int) -> Annotated[Array, "shape ..."]:
+        level, step = np.broadcast_arrays((severity - self.centre) / self.scale, visit)
+        first, time, bends = step == 0, 2 * step / max(self.visits - 2, 1) - 1, self._bends(level)
+        early = 2 / (step + 1.0) * ~first
+        plain = [np.ones_like(level), level, first, time, *bends, step == 1, early, np.abs(time)]
+        return np.stack([*plain, first * level, *(first * bends), time * level, early * level])
+
+    def passing(
+        self, severity: Array, innovation: Array, before: Array, trait: Array, latest: Array
+    ) -> Array:
+        """From this visit's `innovation` and `latest` score (NaN if none), and the surprise `before` it."""
+        level, score = (severity - self.centre) / self.scale, (latest - self.centre) / self.scale
+        missed = np.isnan(score)
+        score = np.where(missed, level, score)
+        now, before, trait = innovation / self.scale, before / self.scale, 3 * trait / self.scale
+        gaps = self._bends(score) - self._bends(level)
+        jolts = [now, np.abs(now), now * level, now * trait, before, np.abs(before), before * level]
+        traits = [trait, np.abs(trait), trait * level]
+        return np.stack([*jolts, *traits, missed, missed * level, score - level, *gaps])
+
+    def _bends(self, level: Array) -> Annotated[Array, "knot ..."]:
+        """Hinges that open away from the middle knot, so that each concerns one end of the scale."""
+        knots = self.knots.reshape(-1, *(1,) * level.ndim)
+        return np.maximum(np.where(knots < self.knots[2], knots - level, level - knots), 0)
+
+
+def learn_basis(scores: Annotated[Array, "score"], visits: int) -> Basis:
+    centre, scale = float(scores.mean()), float(scores.std()) or 1.0
+    low, high = (np.quantile(scores, [0.01, 0.99]) - centre) / scale
+    return Basis(centre, scale, low + (high - low) * np.linspace(0.1, 0.9, 5), visits)
+
+
+def whole_basis(lasting: Array, passing: Array, adherence: Array, previous: Array, actions: int) -> Array:
+    """Every shape, in order. `adherence` is the share of doses taken beyond the action's mean."""
+    return np.concatenate([lasting, passing, adherence[None], np.moveaxis(one_hot(previous, actions), -1, 0)])
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """Each column's action (-1 for an unknown one, or SHARED), term and shape."""
+
+    action: Annotated[Array, "column"]
+    term: Annotated[Array, "column"]
+    function: Annotated[Array, "column"]
+    family: Annotated[Array, "column"]
+
+    def __len__(self) -> int:
+        return len(self.action)
+
+    def rows(self, action: Array, terms: Array, basis: Array) -> Annotated[Array, "column patient"]:
+        """The design, from `terms` [term, patient] and `basis` [shape, patient]."""
+        rows = terms[self.term] * basis[self.function]
+        under = np.arange(SHARED, self.action.max() + 1)[:, None]
+        rows *= ((under == action) | (under == SHARED))[self.action - SHARED]
+        return np.asarray(rows)
+
+    @cached_property
+    def next_visit(self) -> Annotated[Array, "column column"]:
+        """Turns the coefficients of each action's effect into the same effect of the previous action."""
+        effects = (self.function == CONSTANT) & (self.action >= 0)
+        follows = (self.function[:, None] == PREVIOUS + self.action) & (self.term[:, None] == self.term)
+        return np.asarray(follows & effects & (self.action == SHARED)[:, None], dtype=float)
+
+    def fading_by(self, share: float) -> Annotated[Array, "column column"]:
+        """Turns coefficients into those under which this share of each effect is undone a visit later."""
+        return np.eye(len(self)) - share * self.next_visit
+
+    def find(self, action: int, shape: int) -> Annotated[Array, "column"]:
+        """Marks the column of this action and shape that is the same for every patient."""
+        return np.asarray((self.action == action) & (self.term == 0) & (self.function == shape))
+
+
+_Block = tuple[Any, Any, Any, Family]
+"""Every combination of some actions, terms and shapes."""
+
+
+def _columns(*blocks: _Block) -> Columns:
+    grids = [np.reshape(np.meshgrid(*block, indexing="ij"), (4, -1)) for block in blocks]
+    return Columns(*np.hstack(grids).astype(int))
+
+
+def course_columns() -> Columns:
+    """The mean change at each visit, and no more."""
+    return _columns((SHARED, 0, [CONSTANT, FIRST, TIME, *_PACE], Family.BASELINE))
+
+
+def effect_columns(treatments: Array) -> Columns:
+    """The change that all treatments share and each one's own; then each one's as the previous action."""
+    return _columns(
+        ([SHARED, *treatments], 0, CONSTANT, Family.EFFECT), (SHARED, 0, PREVIOUS + treatments, Family.NUANCE)
+    )
+
+
+def change_columns(
+    treatments: Array, plain: range, varying: range, found: range, passing: bool, adherence: bool
+) -> Columns:
+    """How severity changes. The `plain` terms shape the course; the `varying` and `found` ones, effects too.
+
+    Whatever an action's effect may vary by is also shared by all, so that who gets it is not taken for it.
+    """
+    blocks: list[_Block] = [
+        (SHARED, 0, [CONSTANT, LEVEL], Family.BASELINE),
+        (SHARED, 0, range(FIRST, ADHERENCE if passing else LASTING), Family.COURSE),
+        (SHARED, [*plain, *found], CONSTANT, Family.COURSE),
+        (SHARED, [*varying, *found], [LEVEL, FIRST, TIME, _FIRST_LEVEL, *_BENDS[1:4]], Family.DETAIL),
+        (SHARED, varying if passing else [], _INNOVATION, Family.DETAIL),
+        (SHARED, [0, *varying, *found], PREVIOUS + treatments, Family.NUANCE),
+        ([-1, *treatments], 0, CONSTANT, Family.EFFECT),
+        (treatments, 0, [LEVEL, TIME], Family.MODIFIER),
+        (treatments, 0, [FIRST, *_BENDS[1:4]], Family.NUANCE),
+        (treatments if passing else [], 0, _INNOVATION, Family.NUANCE),
+        (treatments, varying, CONSTANT, Family.MODIFIER),
+        (treatments, found, CONSTANT, Family.SUBGROUP),
+        (treatments, [*varying, *found], LEVEL, Family.NUANCE),
+        (treatments if adherence else [], 0, ADHERENCE, Family.BASELINE),
+    ]
+    for action in treatments:
+        blocks += [
+            (action, 0, PREVIOUS + action, Family.MODIFIER),
+            (action, varying, PREVIOUS + action, Family.NUANCE),
+        ]
+    return _columns(*blocks)
+
+
+def leaving_columns(treatments: Array, plain: range, varying: range) -> Columns:
+    """The log-odds of dropping out."""
+    return _columns(
+        (SHARED, 0, CONSTANT, Family.BASELINE),
+        (SHARED, 0, range(LEVEL, _PACE.stop), Family.COURSE),
+        (SHARED, plain, CONSTANT, Family.COURSE),
+        ([-1, *treatments], 0, CONSTANT, Family.EFFECT),
+        (treatments, 0, LEVEL, Family.MODIFIER),
+        (treatments, varying, CONSTANT, Family.NUANCE),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class BayesianLinearModel:
+    """A fitted regression, with the posterior covariance of its coefficients."""
+
+    columns: Columns
+    actions: int
+    coefficients: Annotated[Array, "column"]
+    covariance: Annotated[Array, "column column"]
+
+    @cached_property
+    def _table(self) -> Annotated[Array, "action+1 term shape"]:
+        columns = self.columns
+        table = np.zeros((self.actions + 2, columns.term.max() + 1, PREVIOUS + self.actions))
+        table[columns.action - SHARED, columns.term, columns.function] = self.coefficients
+        return np.asarray(np.roll(table[1:], -1, axis=0) + table[0])
+
+    def personal(self, terms: Annotated[Array, "patient term"]) -> Annotated[Array, "action+1 patient shape"]:
+        """Each patient's coefficients of the shapes under each action, and last under an unknown one."""
+        return np.asarray(terms[:, : self._table.shape[1]] @ self._table)
+
+    def predictive_covariance(self, terms: Array, basis: Array) -> Annotated[Array, "patient action action"]:
+        """Predictions' covariance, from `terms` [patient, term] and `basis` [action, shape, patient].
+
+        Most of a row of the design is the same under every action, so that part is multiplied out once.
+        """
+        columns, terms, alike = self.columns, np.ascontiguousarray(terms.T), basis.min(axis=0)
+        shared, apart = columns.action == SHARED, basis - alike
+        common = terms[columns.term[shared]] * alike[columns.function[shared]]
+        spread = self.covariance[:, shared] @ common
+        base, parts = _dot(spread[shared], common), []
+        for action in range(self.actions):
+            own = np.flatnonzero(columns.action == action)
+            extra = np.flatnonzero(shared & apart[action].any(axis=1)[columns.function])
+            used = np.append(own, extra)
+            shape = np.vstack([basis[action, columns.function[own]], apart[action, columns.function[extra]]])
+            row = terms[columns.term[used]] * shape
+            parts.append((used, row, _dot(spread[used], row)))
+        covariance = np.empty((terms.shape[1], self.actions, self.actions))
+        for first, (used, row, cross) in enumerate(parts):
+            for second, (other, other_row, other_cross) in enumerate(parts[: first + 1]):
+                between = _dot(self.covariance[np.ix_(other, used)] @ row, other_row)
+                covariance[:, first, second] = covariance[:, second, first] = (
+                    base + cross + other_cross + between
+                )
+        return covariance
+
+
+def _dot(first: Annotated[Array, "column patient"], second: Array) -> Annotated[Array, "patient"]:
+    return np.asarray(np.einsum("cp,cp->p", first, second))

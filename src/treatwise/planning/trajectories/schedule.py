@@ -1,0 +1,300 @@
+"""From irregular rows to the study's schedule of visits.
+
+A row belongs to the scheduled visit nearest to it, counting from the patient's intake. A visit's action is
+its last treatment, and lasts until another is recorded. Its score is the mean of those taken up to that
+treatment; a score taken after it counts towards the next visit, so no decision sees a later score.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, Protocol
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.errors import TreatwiseError
+from treatwise.findings import SMALLEST_GROUP, Finding
+from treatwise.planning.trajectories import rows
+from treatwise.planning.trajectories.courses import (
+    NO_ACTION,
+    Courses,
+    Ending,
+    blank_courses,
+    carried,
+    last_marked,
+)
+from treatwise.records.records import Events, Records, SetAside
+from treatwise.study.plan import Outcome, Plan
+
+
+class Planned(Protocol):
+    """Whatever has the two sections that planning needs, such as a study."""
+
+    @property
+    def outcome(self) -> Outcome | None: ...
+
+    @property
+    def plan(self) -> Plan | None: ...
+
+
+def sections(study: Planned) -> tuple[Outcome, Plan]:
+    if study.outcome is None or study.plan is None:
+        raise TreatwiseError("This study has no plan.", "Add [outcome] and [plan] to the study file.")
+    return study.outcome, study.plan
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """When each patient's visits fall. The intake is NaN for a patient with no score and no treatment."""
+
+    intake: Annotated[Array, "patient"]
+    every: float
+    visits: int
+
+    def nearest(self, patient: Array, time: Array) -> Array:
+        """The visit of each time: -1 before intake, and `visits` after the last."""
+        since = (time - self.intake[patient]) / self.every
+        return np.where(since >= 0, np.minimum(np.floor(since + 0.5), self.visits), -1).astype(int)
+
+    def place(self, events: Events) -> tuple[Array, tuple[Array, Array]]:
+        """Which events fall at a visit that can be treated, and their patients and visits."""
+        visit = self.nearest(events.patient, events.time)
+        kept = (visit >= 0) & (visit < self.visits - 1)
+        return kept, (events.patient[kept], visit[kept])
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Courses, the `scores` that they hold with the visit of each, and an account of everything else."""
+
+    courses: Courses
+    schedule: Schedule
+    scores: Events
+    score_visit: Annotated[Array, "score"]
+    set_aside: tuple[SetAside, ...]
+    findings: tuple[Finding, ...]
+
+
+def find_courses(study: Planned, records: Records) -> Courses:
+    """Every patient's course, in the order of the records."""
+    return lay_out(sections(study)[1], records).courses
+
+
+def lay_out(plan: Plan, records: Records) -> Layout:
+    """Put the records on the plan's schedule."""
+    scores = rows.numbers(records, "outcome", "score")
+    treatments, needs = (
+        (rows.treatment_rows(plan, records), None) if plan.treatment else rows.therapy_rows(plan, records)
+    )
+    intake = np.full(len(records), np.nan)
+    # Therapies may reach back years before the first score, so they do not start a course.
+    for events in (scores, treatments.events) if plan.treatment else (scores,):
+        np.fmin.at(intake, events.patient, events.time)
+    schedule = Schedule(intake, plan.every, plan.visits)
+    harms, harm_names = rows.harm_rows(plan, records)
+    courses = blank_courses(tuple(plan.actions), harm_names, records.features, (len(records), plan.visits))
+
+    superseded = _enter_treatments(courses, schedule, treatments, needs)
+    score_visit = _score_visits(courses, schedule, scores)
+    courses.last[:] = -1
+    np.maximum.at(courses.last, scores.patient, score_visit)
+    treated_visit = schedule.nearest(treatments.events.patient, treatments.events.time)
+    np.maximum.at(courses.last, treatments.events.patient, treated_visit)
+    _enter_endings(courses, schedule, plan, records, treatments.events)
+    _enter_details(courses, schedule, plan, records, harms)
+    used = (score_visit >= 0) & (score_visit <= courses.last[scores.patient])
+    scored_at = _enter_scores(courses, scores.take(used), score_visit[used])
+    if needs is not None:
+        _enter_bare_visits(courses, needs, scored_at)
+    _carry_actions(courses)
+
+    late = (treated_visit >= 0) & (treated_visit < plan.visits - 1)
+    late &= treated_visit > courses.last[treatments.events.patient]
+    counts = {
+        ("outcome", "after the last scheduled visit"): score_visit >= plan.visits,
+        ("outcome", "after care was ended"): ~used & (score_visit < plan.visits),
+        ("plan", "treatment before intake"): treated_visit < 0,
+        ("plan", "treatment at or after the last scheduled visit"): treated_visit >= plan.visits - 1,
+        ("plan", "treatment after care was ended"): late,
+        ("plan", "treatment followed by another at the same visit"): superseded & ~late,
+    }
+    set_aside = tuple(SetAside(*why, int(mask.sum())) for why, mask in counts.items() if mask.any())
+    beyond, scores = float((score_visit >= plan.visits).sum() / max(len(scores), 1)), scores.take(used)
+    findings = _account(courses, _summary(courses, schedule, scores), beyond)
+    return Layout(courses, schedule, scores, score_visit[used], set_aside, findings)
+
+
+def _enter_treatments(courses: Courses, schedule: Schedule, marks: rows.Marks, needs: Array | None) -> Array:
+    """Enter each visit's decision, and return which rows a later one at the same visit supersedes."""
+    kept, cell = schedule.place(marks.events)
+    time, says = marks.events.time[kept], marks.says[kept]
+    np.fmax.at(courses.time, cell, time)
+    courses.decided[cell] = True
+    superseded = np.zeros(len(kept), dtype=bool)
+    if needs is None:
+        final = time == courses.time[cell]
+        superseded[kept] = ~final
+        cell, says = (cell[0][final], cell[1][final]), says[final]
+        courses.action[cell] = says
+        disputed = courses.action[cell] != says
+        courses.action[cell[0][disputed], cell[1][disputed]] = NO_ACTION
+    else:
+        given = np.zeros((*courses.action.shape, needs.shape[1]), dtype=bool)
+        given[(*cell, says)] = True
+        fullest = (~(~given[courses.decided] @ needs.T)) * needs.sum(axis=1)
+        courses.action[courses.decided] = np.where(fullest.any(axis=1), fullest.argmax(axis=1), NO_ACTION)
+    return superseded
+
+
+def _score_visits(courses: Courses, schedule: Schedule, scores: Events) -> Annotated[Array, "score"]:
+    visit = schedule.nearest(scores.patient, scores.time)
+    treated_at = courses.time[scores.patient, np.minimum(visit, courses.visits - 1)]
+    return np.asarray(visit + (scores.time > treated_at))
+
+
+def _enter_endings(courses: Courses, schedule: Schedule, plan: Plan, records: Records, given: Events) -> None:
+    final = plan.visits - 1
+    stopped = np.full(len(courses), final)
+    if plan.stop is not None:
+        np.minimum.at(stopped, *np.nonzero(courses.action == plan.stop))
+    last_treated = np.full(len(courses), -np.inf)
+    np.maximum.at(last_treated, given.patient, given.time)
+    ends = rows.plan_numbers(plan, records, "ended")
+    _, (patient, visit) = schedule.place(
+        ends.take((ends.value > 0) & (ends.time >= last_treated[ends.patient]))
+    )
+    # A row that both treats and ends care is a final session: care is over by the next visit.
+    np.minimum.at(stopped, patient, visit + courses.decided[patient, visit])
+
+    ended = stopped < final
+    gone = ~ended & (courses.last < final - 1)
+    courses.ending[gone] = Ending.DROPPED
+    if records.clock.dated:
+        overdue = schedule.intake + (courses.last + 2) * plan.every <= records.events.time.max(
+            initial=-np.inf
+        )
+        courses.ending[gone & ~overdue] = Ending.OPEN
+    elif records.ongoing:
+        courses.ending[gone & [id in records.ongoing for id in records.ids]] = Ending.OPEN
+    courses.ending[courses.last < 0] = Ending.OPEN
+    courses.ending[ended] = Ending.ENDED
+    courses.last[~gone] = stopped[~gone]
+    courses.last[np.isnan(schedule.intake)] = -1
+
+    courses.decided[~courses.in_care] = False
+    courses.time[~courses.decided] = np.nan
+    if plan.stop is not None:
+        cell = (np.flatnonzero(ended), stopped[ended])
+        due = schedule.intake[ended] + stopped[ended] * plan.every
+        courses.time[cell] = np.where(courses.decided[cell], courses.time[cell], due)
+        courses.action[cell], courses.decided[cell] = plan.stop, True
+
+
+def _enter_bare_visits(courses: Courses, needs: Array, scored_at: Array) -> None:
+    """An action that is made of no therapy is what a patient got who was scored, untreated, and came back."""
+    if (bare := np.flatnonzero(~needs.any(axis=1))).size:
+        untreated = courses.scored & ~courses.decided & (np.arange(courses.visits) < courses.last[:, None])
+        courses.action[untreated], courses.time[untreated] = bare[0], scored_at[untreated]
+        courses.decided[untreated] = True
+
+
+def _carry_actions(courses: Courses) -> None:
+    courses.action[:] = carried(courses.action, courses.decided, NO_ACTION)
+    over = (courses.ending == Ending.ENDED)[:, None] & (np.arange(courses.visits) == courses.last[:, None])
+    courses.action[~courses.in_care | (over & ~courses.decided)] = NO_ACTION
+    courses.action[:, -1] = NO_ACTION
+
+
+def _enter_details(
+    courses: Courses, schedule: Schedule, plan: Plan, records: Records, harms: rows.Marks
+) -> None:
+    for name, table in (("cost", courses.cost), ("adherence", courses.adherence)):
+        events = rows.plan_numbers(plan, records, name)
+        if len(events):
+            kept, cell = schedule.place(events)
+            total, count = _sum_by_visit(courses, cell, events.value[kept])
+            np.divide(total, count if name == "adherence" else 1, out=table, where=count > 0)
+    kept, cell = schedule.place(harms.events)
+    courses.harmed[(*cell, harms.says[kept])] = True
+
+
+def _enter_scores(courses: Courses, scores: Events, visit: Array) -> Annotated[Array, "patient visit"]:
+    """Enter the scores, and return the time of each visit's latest."""
+    cell = (scores.patient, visit)
+    total, courses.count[:] = _sum_by_visit(courses, cell, scores.value)
+    np.divide(total, courses.count, out=courses.score, where=courses.scored)
+    newest = np.full(courses.score.shape, -np.inf)
+    np.maximum.at(newest, cell, scores.time)
+    final = scores.time == newest[cell]
+    total, count = _sum_by_visit(courses, (scores.patient[final], visit[final]), scores.value[final])
+    np.divide(total, count, out=courses.latest, where=count > 0)
+    return newest
+
+
+def _sum_by_visit(courses: Courses, cell: tuple[Array, Array], values: Array) -> tuple[Array, Array]:
+    shape, size = courses.score.shape, courses.score.size
+    flat = cell[0].astype(np.int64) * shape[1] + cell[1]
+    return np.bincount(flat, values, size).reshape(shape), np.bincount(flat, minlength=size).reshape(shape)
+
+
+def _summary(courses: Courses, schedule: Schedule, scores: Events) -> str:
+    since = (scores.time - schedule.intake[scores.patient]) / schedule.every
+    moved = (np.abs(since - since.round()) > 1e-6).sum() / max(len(scores), 1)
+    visits = np.bincount(courses.count[courses.in_care].clip(max=2), minlength=3) / max(
+        courses.in_care.sum(), 1
+    )
+    summary = (
+        f"Of scores, {moved:.0%} fell between the {schedule.visits} visits and were moved to the nearest. Of visits "
+        f"in care, {visits[0]:.0%} have no score and {visits[2]:.0%} have several, which are averaged."
+    )
+    counts = np.bincount(courses.ending[courses.last >= 0], minlength=len(Ending))
+    if ((counts > 0) & (counts < SMALLEST_GROUP)).any():  # a share would give a small count away
+        return summary
+    completed, dropped, ended, running = counts / max(counts.sum(), 1)
+    return (
+        f"{summary} Of patients, {completed:.0%} completed, {dropped:.0%} dropped out, {ended:.0%} had care "
+        f"ended and {running:.0%} are in care."
+    )
+
+
+def _account(courses: Courses, summary: str, beyond: float) -> tuple[Finding, ...]:
+    started = courses.last >= 0
+    if not started.any():
+        return (Finding("no_courses", "No patient has a score or a treatment."),)
+    findings = [Finding("schedule", summary, "note")]
+    if beyond > 0.25:
+        message = f"{beyond:.0%} of scores come after the last scheduled visit. Check `visits` and `every`."
+        findings.append(Finding("short_schedule", message))
+    if (courses.decided & (courses.action == NO_ACTION)).any():
+        message = (
+            "Some visits have two treatments at one time, or one that is no action. They count as unknown."
+        )
+        findings.append(Finding("unknown_treatment", message))
+    if not started.all():
+        message = "Some patients have no score and no treatment. The plan does not learn from them."
+        findings.append(Finding("no_course", message, "note"))
+    return tuple(findings)
+
+
+def open_visits(
+    plan: Plan, records: Records, layout: Layout, at: Array | float | None
+) -> tuple[Array, Array]:
+    """The visit that awaits a decision, and its time, for records that hold no treatment from `at` on.
+
+    Without `at`, that is the visit of the patient's last row if it has no treatment, or else the next.
+    """
+    courses, schedule = layout.courses, layout.schedule
+    time = np.full(len(records), np.nan)
+    if at is None:
+        events = rows.select(records, lambda code: code.role in ("outcome", "plan"))
+        np.fmax.at(time, events.patient, events.time)
+    else:
+        time[:] = at
+    visit = np.maximum(
+        schedule.nearest(np.arange(len(records)), time), last_marked(courses.decided)[:, -1] + 1
+    )
+    if at is None:
+        treated = np.fmax.reduce(courses.time, axis=1) >= time
+        time = np.where(treated, schedule.intake + visit * plan.every, time)
+        unstarted = records.clock.now() if records.clock.dated else 0.0
+        time[np.isnan(time)] = unstarted
+    return np.minimum(visit, plan.visits - 1), time

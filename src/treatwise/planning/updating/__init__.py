@@ -1,0 +1,1 @@
+"""Learning from new outcomes without refitting."""

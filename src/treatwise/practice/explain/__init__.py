@@ -1,0 +1,1 @@
+"""What helps a clinician check a prediction: reasons, similar patients and unfamiliar inputs."""

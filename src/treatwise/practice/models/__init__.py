@@ -1,0 +1,1 @@
+"""The models that predict a choice from a row of inputs."""

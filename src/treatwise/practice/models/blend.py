@@ -1,0 +1,77 @@
+"""The default model: trees and a network, weighted and calibrated in one step on held-out patients."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.practice.decisions import Decisions
+from treatwise.practice.features.inputs import Inputs
+from treatwise.practice.models.decoder import Decoder, sigmoid
+from treatwise.practice.models.network import Network
+from treatwise.practice.models.trees import Trees
+
+_PRIOR_WEIGHTS = np.array([0.7, 0.3])
+_PRIOR_PRECISION = np.linalg.inv([[0.02, -0.005], [-0.005, 0.02]])
+
+
+@dataclass(frozen=True, eq=False)
+class Weighting:
+    """A label's logit is its `base` plus each member's departure from that, times the member's weight.
+
+    Weights need not sum to 1: a smaller sum tempers overconfident members, and 0 gives the base rates.
+    """
+
+    decoder: Decoder
+    base: Annotated[Array, "label"]
+    weights: Annotated[Array, "label member"]
+
+    def marginal(self, logits: Annotated[Array, "row label member"]) -> Annotated[Array, "row label"]:
+        blended = self.base + ((logits - self.base[:, None]) * self.weights).sum(axis=2)
+        return np.asarray(self.decoder.marginal(self.decoder.coherent(sigmoid(blended))))
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    trees: Trees
+    network: Network
+    weighting: Weighting
+    kind: Literal["blend"] = "blend"
+
+    def predict(self, inputs: Inputs) -> Annotated[Array, "row label"]:
+        logits = [member.logits(inputs.values) for member in (self.trees, self.network)]
+        return self.weighting.marginal(np.stack(logits, axis=2))
+
+
+def fit_weights(
+    logits: Annotated[Array, "decision label member"], base: Array, held: Decisions, learned: Array
+) -> Annotated[Array, "label member"]:
+    """Weights for clusters, for the features that trees `learned`, and for the rest, from held-out logits."""
+    has_trees = np.isin(np.arange(len(base)), learned)
+    is_cluster, asked = held.hierarchy.is_cluster, held.asked
+    weights = np.zeros((len(base), 2))
+    for stratum, prior in (
+        (has_trees & is_cluster, _PRIOR_WEIGHTS),
+        (has_trees & ~is_cluster, _PRIOR_WEIGHTS),
+        (~has_trees, np.array([0.0, 0.8])),
+    ):
+        row, label = np.nonzero(asked & stratum)
+        departure = logits[row, label] - base[label, None]
+        # The labels of one decision are far from independent, so together they count for less.
+        worth = np.sqrt(len(held) / max(len(row), 1))
+        weights[stratum] = _logistic_weights(departure, base[label], held.chosen[row, label], prior, worth)
+    return weights
+
+
+def _logistic_weights(departure: Array, offset: Array, chosen: Array, prior: Array, worth: float) -> Array:
+    """The likeliest weights that are not negative, under a Gaussian prior."""
+    from scipy.optimize import minimize
+
+    def objective(weights: Array) -> tuple[float, Array]:
+        logit = offset + departure @ weights
+        pull = _PRIOR_PRECISION @ (weights - prior)
+        loss = worth * (np.logaddexp(0, logit) - chosen * logit).sum() + pull @ (weights - prior) / 2
+        return loss, worth * (sigmoid(logit) - chosen) @ departure + pull
+
+    return np.asarray(minimize(objective, prior, jac=True, bounds=[(0, 2)] * len(prior)).x)

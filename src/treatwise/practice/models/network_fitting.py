@@ -1,0 +1,85 @@
+"""Training the default's network, on the likelihood of each choice given its cluster."""
+
+from dataclasses import replace
+from typing import Annotated, Any
+
+import jax
+import numpy as np
+import optax
+
+from treatwise.arrays import Array
+from treatwise.practice.decisions import Decisions
+from treatwise.practice.features.encoding import Ramps, learn_ramps, variance_explained
+from treatwise.practice.models.decoder import base_logits
+from treatwise.practice.models.network import Network, forward
+from treatwise.practice.models.training import Weights, begin, descend, padded, random_matrix
+
+_HIDDEN, _BATCH, _EPOCHS = 192, 128, 22
+_MOST_FEATURES = 768
+_FEWEST_STEPS, _STEPS_BY_ROOT = 150, 13
+_RATE, _DECAY = 3e-3, 0.5
+_INPUT_DROPOUT, _HIDDEN_DROPOUT = 0.1, 0.3
+_MASKS = 2048
+"""Dropout masks are cut from a pool of this many, which on a CPU is far cheaper than drawing new ones."""
+
+jax.tree_util.register_dataclass(Ramps)
+
+
+def fit_networks(
+    values: Annotated[Array, "decision input"], decisions: Decisions, trainings: list[Array], seed: int
+) -> list[Network]:
+    """A network for each mask of training rows. They share their ramps, and so their compiled code."""
+    random = np.random.default_rng(seed)
+    ramps = learn_ramps(values, most=32)
+    spread = np.sqrt(decisions.chosen.std(axis=0) + 0.05)
+    strongest = np.argsort(-variance_explained(ramps, values, decisions.chosen / spread), kind="stable")
+    ramps = ramps.take(padded(np.sort(strongest[:_MOST_FEATURES]), 0))  # padded with the first, which is flat
+    used, column = np.unique(ramps.column, return_inverse=True)
+    widths = ((len(ramps.low), _INPUT_DROPOUT), (_HIDDEN, _HIDDEN_DROPOUT), (_HIDDEN, _HIDDEN_DROPOUT))
+    masks = [(random.random((_MASKS, width)) >= rate) / np.float32(1 - rate) for width, rate in widths]
+    tables = (padded(table, 0, 1) for table in (values.take(used, axis=1), decisions.chosen, decisions.asked))
+    data = jax.device_put((*tables, replace(ramps, column=column), masks))
+    labels = decisions.chosen.shape[1]
+
+    def fit(training: Array) -> Network:
+        batches = _batches(np.flatnonzero(training), random)
+        progress = (np.arange(len(batches)) + 0.5) / len(batches)
+        rates = _RATE * np.minimum(progress / 0.1, (1 + np.cos(np.pi * progress)) / 2)
+        start = _initial_weights(len(ramps.low), padded(base_logits(decisions.take(training)), 0), random)
+        weights = jax.device_get(descend(_loss, begin(start), data, batches, rates, _DECAY).weights)
+        return Network(
+            ramps, weights | {name: weights[name][..., :labels] for name in ("output", "output_bias")}
+        )
+
+    return [fit(training) for training in trainings]
+
+
+def _batches(rows: Array, random: np.random.Generator) -> Annotated[Array, "step batch+3"]:
+    """Each step's rows, followed by where its three dropout masks start in the pool."""
+    # Steps grow with the root of the rows: about 20 epochs for 6,000 decisions, and fewer for more.
+    steps = int(
+        np.clip(min(_EPOCHS * len(rows) / _BATCH, _STEPS_BY_ROOT * len(rows) ** 0.5), _FEWEST_STEPS, None)
+    )
+    order = np.concatenate([random.permutation(rows) for _ in range(-(-steps * _BATCH // len(rows)))])
+    offsets = random.integers(_MASKS - _BATCH, size=(steps, 3))
+    return np.column_stack([order[: steps * _BATCH].reshape(steps, _BATCH), offsets]).astype(np.int32)
+
+
+def _initial_weights(features: int, base: Array, random: np.random.Generator) -> Weights:
+    return {
+        "gain": np.zeros(features, dtype=np.float32),
+        "first": random_matrix(random, features, _HIDDEN, 0.05),
+        "first_bias": np.zeros(_HIDDEN, dtype=np.float32),
+        "second": random_matrix(random, _HIDDEN, _HIDDEN, _HIDDEN**-0.5),
+        "second_bias": np.zeros(_HIDDEN, dtype=np.float32),
+        "output": np.zeros((_HIDDEN, len(base)), dtype=np.float32),
+        "output_bias": base.astype(np.float32),
+    }
+
+
+def _loss(weights: Weights, data: Any, batch: Any) -> Any:
+    values, chosen, asked, ramps, masks = data
+    rows, offsets = batch[:_BATCH], batch[_BATCH:]
+    keep = [jax.lax.dynamic_slice_in_dim(pool, offsets[layer], _BATCH) for layer, pool in enumerate(masks)]
+    logits = forward(weights, ramps.encode(values[rows]) * keep[0], (keep[1], keep[2]))
+    return (optax.sigmoid_binary_cross_entropy(logits, chosen[rows]) * asked[rows]).sum() / _BATCH
