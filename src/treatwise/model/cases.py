@@ -9,11 +9,12 @@ import numpy as np
 from treatwise.arrays import Array
 from treatwise.planning.policies.usual import VisitEncoder, learn_encoder, visit_decisions
 from treatwise.planning.trajectories.courses import Courses
-from treatwise.practice.decisions import Decisions
+from treatwise.practice.decisions import Decisions, find_decisions
 from treatwise.practice.features.inputs import Inputs, Steps
 from treatwise.practice.features.timeline import Timeline
 from treatwise.practice.features.vocabulary import Vocabulary, learn_vocabulary
 from treatwise.practice.therapies import read_histories
+from treatwise.records.follow_up import without_follow_up
 from treatwise.records.records import Records
 
 Rows = Annotated[Array, "row"]
@@ -38,6 +39,10 @@ class TherapyCases:
     records: Records
     decisions: Decisions
     quick: bool = False
+
+    @classmethod
+    def of(cls, records: Records) -> "TherapyCases":
+        return cls(without_follow_up(records), find_decisions(records))
 
     def learn_reader(self, training: Rows, steps: bool) -> Reader:
         return self.reader(learn_vocabulary(self.records, self.decisions.take(training)), steps)

@@ -14,7 +14,6 @@ from treatwise.model.storage.file import digest
 from treatwise.planning.fitting import fit_planner
 from treatwise.planning.paper.personal import Classifier
 from treatwise.planning.trajectories.schedule import find_courses
-from treatwise.practice.decisions import find_decisions
 from treatwise.practice.features.vocabulary import learn_traits
 from treatwise.practice.fitting import MOST_DECISIONS, SAMPLED, fit_therapies
 from treatwise.records.records import Records
@@ -23,7 +22,7 @@ from treatwise.study import Study
 
 def find_cases(study: Study, records: Records) -> Cases:
     if study.therapies:
-        return TherapyCases(records, find_decisions(records))
+        return TherapyCases.of(records)
     return VisitCases.of(find_courses(study, records))
 
 

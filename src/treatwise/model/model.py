@@ -24,13 +24,13 @@ from treatwise.model.usual_practice import find_cluster, usual_practice
 from treatwise.parallel import run_each
 from treatwise.planning.planner import Planner
 from treatwise.planning.trajectories.schedule import lay_out
-from treatwise.practice.decisions import find_decisions
 from treatwise.practice.explain.familiarity import missing_traits, unfamiliar_history, unfamiliar_traits
 from treatwise.practice.explain.precedents import MOST_SEARCHED, Precedents
 from treatwise.practice.features.timeline import Timeline
 from treatwise.practice.features.vocabulary import Trait
 from treatwise.practice.predictor import Predictor
 from treatwise.practice.therapies import TherapyPractice
+from treatwise.records.follow_up import without_follow_up
 from treatwise.records.read import read_records
 from treatwise.records.records import Records
 from treatwise.records.rules import as_known_at
@@ -175,7 +175,7 @@ class Model:
     def cases(self, records: Records) -> tuple[Cases, Reader]:
         """The past decisions in `records`, and this model's way of describing them."""
         if self.practice:
-            therapies = TherapyCases(records, find_decisions(records))
+            therapies = TherapyCases.of(records)
             return therapies, therapies.reader(self.practice.vocabulary, self.predictor.model.kind == "paper")
         assert self.planner is not None
         visits = VisitCases.of(lay_out(self.planner.utility.plan, records).courses)
@@ -237,6 +237,7 @@ class Model:
                 records, at=at, follow_usual=bool(verdict and verdict.verdict == "worse")
             )
             inputs, time = self.planner.open_inputs(records, at), np.array([each.time for each in advice])
+        records = without_follow_up(records)
         if self.practice:
             default = self.practice.pace.default_time(records)
             time = default if time is None else np.where(np.isnan(time), default, time)

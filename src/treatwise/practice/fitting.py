@@ -25,6 +25,7 @@ from treatwise.practice.models.network import Network
 from treatwise.practice.paper.network import PaperNetwork
 from treatwise.practice.predictor import Predictor
 from treatwise.practice.therapies import TherapyPractice, learn_pace, read_histories
+from treatwise.records.follow_up import without_follow_up
 from treatwise.records.records import Records
 from treatwise.study.practice import ModelName, PracticeSettings
 
@@ -58,6 +59,7 @@ def fit_therapies(
     records: Records, decisions: Decisions, settings: PracticeSettings, seed: int
 ) -> TherapyPractice:
     """Learn from `decisions` and their histories alone."""
+    records = without_follow_up(records)
     treated = int(np.count_nonzero(np.diff(decisions.patient, prepend=-1)))
     _require_patients(treated)
     decisions = decisions.take(training_sample(decisions, np.arange(len(decisions)), seed)).narrowed()

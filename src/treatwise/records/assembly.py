@@ -13,6 +13,7 @@ from treatwise.findings import Finding
 from treatwise.records import facts, patients
 from treatwise.records.clock import Clock
 from treatwise.records.columns import ColumnReader
+from treatwise.records.deaths import AFTER_DEATH, Deaths, read_follow_up, undated_reason
 from treatwise.records.facts import Part, Rows, read_facts
 from treatwise.records.identifiers import ALTERED, Identified, identified, numbered_rows, sorted_ids
 from treatwise.records.ordering import in_order
@@ -28,13 +29,13 @@ from treatwise.records.times import read_times
 from treatwise.study import Study
 from treatwise.study.names import category_key
 from treatwise.study.plan import Plan
-from treatwise.study.sections import Patients
+from treatwise.study.sections import FollowUpSource, Patients
 from treatwise.study.source import ROW_NUMBER, Source
 
 OpenSection = Callable[[str, Source], tuple[Table, Source] | None]
 """Gives a completed section's table, with the settings to read it by; or None, where there is no table."""
 
-_LOSSES = ("unknown patient", "no patient id", "no date", "out of range")
+_LOSSES = ("unknown patient", "no patient id", "no date", "out of range", AFTER_DEATH)
 _LAST_MILLISECOND = 1 - 1 / 86_400_000
 
 
@@ -81,10 +82,16 @@ def assemble(
     kept, unsampled = selection.among(people.ids) if selection else (None, frozenset[str]())
     parts: list[Part] = []
     times_of_day = False
-    for name in list(opened):
+    deaths: Deaths | None = None
+    for name in sorted(opened, key=lambda each: not isinstance(opened[each][1], FollowUpSource)):
         rows, section = opened.pop(name)
         timed, dated[name] = _timed(name, rows, section, people.ids, reader)
-        found, used[name] = read_facts(name, section, timed, reader)
+        if isinstance(section, FollowUpSource):
+            found, used[name], deaths = read_follow_up(
+                section, timed, bool(dated[name]), len(people.ids), reader
+            )
+        else:
+            found, used[name] = read_facts(name, section, deaths.before(timed) if deaths else timed, reader)
         times_of_day |= any(part.role == "therapy" and (part.events.time % 1).any() for part in found)
         parts += found if kept is None else [_of(kept, part) for part in found]
         del rows, timed, found
@@ -107,6 +114,7 @@ def assemble(
         findings=(*reader.findings, *_heavy_losses(used, like)),
         schema=schema,
         listed=listed,
+        deaths_complete=bool(deaths and study.follow_up and study.follow_up.complete),
         unsampled=unsampled,
     )
     records = settled(records if kept is None else records.take(kept))
@@ -186,7 +194,12 @@ def _timed(
     undated = np.isnan(times.values)
     if not undated.any():
         return Rows(table, patient, times.values), times.dated
-    return Rows(table.without(undated, "no date"), patient[~undated], times.values[~undated]), times.dated
+    reason = (
+        undated_reason(section, table.take(undated), reader)
+        if isinstance(section, FollowUpSource)
+        else "no date"
+    )
+    return Rows(table.without(undated, reason), patient[~undated], times.values[~undated]), times.dated
 
 
 def _check_spelling_of_ids(name: str, rows: Identified, ids: pa.Array, reader: ColumnReader) -> None:

@@ -18,7 +18,7 @@ from treatwise.records.rules import are_refills
 from treatwise.records.table import Table
 from treatwise.study.names import category_key, did_you_mean
 from treatwise.study.plan import Outcome, Plan
-from treatwise.study.sections import EventSource, TherapySource
+from treatwise.study.sections import EventSource, FollowUpSource, TherapySource
 from treatwise.study.source import Source
 
 MOST_CLUSTERS = 200
@@ -63,6 +63,8 @@ def columns_of(section: Source) -> dict[str, str]:
         }
     elif isinstance(section, TherapySource):
         named = {name: name for name in (*section.one_of, *section.any_of, section.path) if name}
+    elif isinstance(section, FollowUpSource):
+        named = {"died": None if section.died is True else section.died}
     elif isinstance(section, Outcome):
         named = {"score": section.value}
     elif isinstance(section, Plan):

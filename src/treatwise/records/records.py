@@ -13,7 +13,7 @@ from treatwise.findings import Finding
 from treatwise.records.clock import Clock
 from treatwise.records.schema import Schema
 
-Role = Literal["event", "therapy", "outcome", "plan"]
+Role = Literal["event", "therapy", "outcome", "plan", "follow_up"]
 
 
 @dataclass(frozen=True, order=True)
@@ -98,6 +98,7 @@ class Records:
     regimens or refills, `listed` keeps the therapies as their sources list them (see `rules`). `ongoing`
     are the ids of patients known to be still in care, which offsets alone cannot show. `unsampled` are
     the ids of patients who were read by name, beside an even sample of the cohort that they are not in.
+    `deaths_complete` says that every death until the records close is among them.
     """
 
     ids: Annotated[Array, "patient"]
@@ -112,6 +113,7 @@ class Records:
     findings: tuple[Finding, ...] = ()
     schema: Schema = field(default_factory=Schema)
     listed: Events | None = None
+    deaths_complete: bool = False
     ongoing: frozenset[str] = frozenset()
     unsampled: frozenset[str] = frozenset()
 

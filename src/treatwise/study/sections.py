@@ -1,7 +1,7 @@
 """The sections that describe patients, their events and their therapies."""
 
 from collections.abc import Iterable
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -87,6 +87,16 @@ class TherapySource(Source):
         if unknown := self.split.keys() - {*self.one_of, *self.any_of}:
             raise ValueError(f"'{min(unknown)}' is split, but is not in `one_of` or `any_of`. Add it there")
         return self
+
+
+class FollowUpSource(Source):
+    """`[follow_up]`: when each patient was last seen, and the column that says whether that was their death.
+
+    `died = true` says that every row is a death, and `complete` that every death up to `closed` is listed.
+    """
+
+    died: Name | Literal[True]
+    complete: bool = False
 
 
 class Regimen(Settings):

@@ -9,7 +9,7 @@ from pydantic import Field, PrivateAttr, model_validator
 from treatwise.study.names import category_key
 from treatwise.study.plan import Outcome, Plan
 from treatwise.study.practice import PracticeSettings
-from treatwise.study.sections import Card, EventSource, Patients, Regimen, TherapySource
+from treatwise.study.sections import Card, EventSource, FollowUpSource, Patients, Regimen, TherapySource
 from treatwise.study.source import Defaults, Name, Source
 
 S = TypeVar("S", bound=Source)
@@ -24,6 +24,7 @@ class Study(Defaults):
     patients: Patients | None = None
     events: dict[Name, EventSource] = Field(default_factory=dict)
     therapies: dict[Name, TherapySource] = Field(default_factory=dict)
+    follow_up: FollowUpSource | None = None
     regimen: Regimen | None = None
     outcome: Outcome | None = None
     plan: Plan | None = None
@@ -47,7 +48,7 @@ class Study(Defaults):
     def sections(self) -> dict[str, Source]:
         """Every section that may read a table, by the name that its rows are counted under."""
         named: dict[str, Source | None] = {"patients": self.patients, **self.events, **self.therapies}
-        named |= {"outcome": self.outcome, "plan": self.plan}
+        named |= {"follow_up": self.follow_up, "outcome": self.outcome, "plan": self.plan}
         return {name: section for name, section in named.items() if section}
 
     def completed(self, section: S) -> S:
@@ -67,6 +68,8 @@ class Study(Defaults):
         if self.regimen and not self.therapies:
             raise ValueError("[regimen] applies to [therapies], and there are none. Remove it")
         taken = {"patients", "outcome", "plan"}
+        if self.follow_up:  # older studies have events of this name
+            taken.add("follow_up")
         for name in (*self.events, *self.therapies):
             if category_key(name) in taken:
                 raise ValueError(f"two sections are named '{name}', or the name is reserved. Rename one")

@@ -7,6 +7,7 @@ from typing import Annotated
 import numpy as np
 
 from treatwise.arrays import Array
+from treatwise.records.follow_up import without_follow_up
 from treatwise.records.records import Column, Events, Records
 
 FEWEST_PATIENTS = 50
@@ -51,7 +52,7 @@ def later_by_name(name: str, baseline: bool = True) -> str | None:
 def later_features(records: Records) -> dict[str, str]:
     """The patient features that are suspect, by their name, their values or what they foretell; and why."""
     sample = records.take(np.arange(0, len(records), len(records) // MOST_PATIENTS + 1))
-    futures = dict(_futures(sample)) if len(sample) >= FEWEST_PATIENTS else {}
+    futures = dict(_futures(without_follow_up(sample))) if len(sample) >= FEWEST_PATIENTS else {}
     reasons = {name: _reason(name, column, futures) for name, column in sample.features.items()}
     return {name: reason for name, reason in reasons.items() if reason}
 

@@ -1,0 +1,55 @@
+"""How long each patient was followed, and whether that ended in death."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.records.records import Code, Records
+
+DIED = Code("follow_up", "follow_up", "number", "died")
+"""Its value is 1 at a death, and 0 at a contact with the living patient."""
+
+
+@dataclass(frozen=True, eq=False)
+class FollowUp:
+    """`end` is the death, or else the later of the last contact and the last record; NaN with neither.
+
+    Where the list of deaths is complete, the living are followed at least until the records close.
+    """
+
+    end: Annotated[Array, "patient"]
+    died: Annotated[Array, "patient"]
+
+
+def follow_up(records: Records) -> FollowUp:
+    """A death with only a date comes after that day's records, whatever their time of day."""
+    events, death = records.events, death_times(records)
+    in_life = ~after_death(events.time, death[events.patient], records.clock.dated)
+    end = np.full(len(records), np.nan)
+    np.fmax.at(end, events.patient[in_life], events.time[in_life])
+    return FollowUp(end, ~np.isnan(death))
+
+
+def death_times(records: Records) -> Annotated[Array, "patient"]:
+    """NaN for those who are not known to have died."""
+    death = np.full(len(records), np.nan)
+    if DIED in records.codes:
+        events = records.events
+        died = (events.code == records.codes.index(DIED)) & (events.value == 1)
+        np.fmin.at(death, events.patient[died], events.time[died])
+    return death
+
+
+def after_death(time: Array, death: Array, dated: bool) -> Array:
+    """Whether each time is later than its `death`, which is NaN for the living. A date covers its whole day."""
+    return np.asarray(np.where(dated & (death % 1 == 0), time >= death + 1, time > death))
+
+
+def without_follow_up(records: Records) -> Records:
+    """The records that may enter a history. When follow-up ended is known only afterwards, so it may not."""
+    if DIED not in records.codes:
+        return records
+    following = records.have_role("follow_up")
+    return replace(records, events=records.events.take(~following)) if following.any() else records

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+
+from tests.records.studies import DRUGS, PATIENTS, facts, read, reasons, study_of
+from treatwise.errors import TreatwiseError
+from treatwise.model.cases import TherapyCases
+from treatwise.records.follow_up import follow_up
+from treatwise.records.merge import merge
+from treatwise.records.posted import posted_rows
+from treatwise.records.rules import as_known_at
+
+STUDY = PATIENTS + DRUGS + '[follow_up]\nsource = "seen.csv"\n'
+COLUMN = STUDY + 'died = "status"\n'
+FILES = {
+    "patients": "patient,x\nA,1\nB,2\nC,3\nD,4\nE,5\n",
+    "drugs": "patient,time,name\nA,5,x\nA,20,y\nA,21,z\nB,5,x\nC,50,x\nD,7,x\n",
+}
+SEEN = "patient,time,status\nA,20,Dead\nA,20,1\nA,30,Dead\nB,10,Alive\nB,40,\nC,30,0\nZ,1,1\n"
+
+
+def codes(records):
+    return {each.code for each in records.findings}
+
+
+def test_follow_up_ends_at_death_or_the_later_of_contact_and_record(tmp_path):
+    records = read(tmp_path, COLUMN, seen=SEEN, **FILES)
+    followed = follow_up(records)
+    np.testing.assert_equal(followed.end, [20, 40, 50, 7, np.nan])
+    assert followed.died.tolist() == [True, False, False, False, False]
+    assert records.rows_read["follow_up"] == 7
+    assert reasons(records) == {
+        ("follow_up", "after death"): 1,
+        ("follow_up", "duplicate"): 1,
+        ("follow_up", "unknown patient"): 1,
+        ("drug", "after death"): 1,
+    }
+    assert not follow_up(as_known_at(records, 19)).died.any()
+    assert "deaths-only" not in codes(records)
+
+
+def test_follow_up_is_no_part_of_a_history(tmp_path):
+    followed = TherapyCases.of(read(tmp_path, COLUMN, seen=SEEN, **FILES)).records
+    assert {name.split("/")[0] for _, _, name, *_ in facts(followed)} == {"drug"}
+
+
+def test_a_death_with_only_a_date_follows_that_days_records(tmp_path):
+    drugs = "patient,time,name\nA,2020-01-05T12:00,x\nA,2020-01-06T00:00,y\n"
+    seen = "patient,time,status\nA,2020-01-05,1\n"
+    records = read(tmp_path, COLUMN, seen=seen, drugs=drugs, patients=FILES["patients"])
+    assert reasons(records) == {("drug", "after death"): 1}
+    assert records.clock.spell(follow_up(records).end[0]) == "2020-01-05T12:00:00"
+
+
+@pytest.mark.parametrize(("keys", "doubted"), [("", True), ("complete = true", False)])
+def test_deaths_alone_are_doubted_unless_complete(tmp_path, keys, doubted):
+    records = read(tmp_path, f"{STUDY}died = true\n{keys}", seen="patient,time\nA,25\nB,\n", **FILES)
+    assert ("deaths-only" in codes(records)) == doubted
+    assert reasons(records) == {("follow_up", "no death"): 1}
+    assert follow_up(records).died.tolist() == [True, False, False, False, False]
+
+
+def test_a_death_without_a_date_is_pointed_out(tmp_path):
+    assert "undated-deaths" in codes(read(tmp_path, COLUMN, seen=SEEN + "D,,Dead\n", **FILES))
+
+
+def test_a_status_that_is_not_understood_is_refused(tmp_path):
+    with pytest.raises(TreatwiseError, match="neither yes nor no"):
+        read(tmp_path, COLUMN, seen=SEEN + "D,9,Moved\n", **FILES)
+
+
+def test_a_death_can_be_posted(tmp_path):
+    records = read(tmp_path, COLUMN, seen=SEEN, **FILES)
+    rows = {"patients": [{"patient": "B"}], "follow_up": [{"patient": "B", "time": 45, "died": True}]}
+    followed = follow_up(merge(records, posted_rows(study_of(tmp_path, COLUMN), records.schema, rows)))
+    assert (followed.end[1], followed.died[1]) == (45, True)
