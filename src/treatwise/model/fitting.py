@@ -42,7 +42,7 @@ def fit_model(study: Study, records: Records, seed: int = 0, classifier: Classif
         settings=study.practice,
         sections=tuple(study.sections),
         schema=records.schema,
-        traits=learn_traits(records),
+        traits=learn_traits(records.features),
         practice=practice,
         planner=planner,
         card=Card(provenance(study, records, len(decisions), seed), findings=tuple(findings)),

@@ -20,6 +20,7 @@ from treatwise.records.patients import PatientTable, read_patients
 from treatwise.records.records import Code, Events, Records, SetAside
 from treatwise.records.reshaping import lengthened, selected
 from treatwise.records.rules import settled
+from treatwise.records.same_day import LAST_MILLISECOND
 from treatwise.records.schema import Schema
 from treatwise.records.selection import Selection
 from treatwise.records.sources import completed
@@ -35,7 +36,6 @@ OpenSection = Callable[[str, Source], tuple[Table, Source] | None]
 """Gives a completed section's table, with the settings to read it by; or None, where there is no table."""
 
 _LOSSES = ("unknown patient", "no patient id", "no date", "out of range")
-_LAST_MILLISECOND = 1 - 1 / 86_400_000
 
 
 def sections_read(study: Study) -> dict[str, Source]:
@@ -90,7 +90,7 @@ def assemble(
         del rows, timed, found
     schema = _schema(study, reader, dated, times_of_day)
     if schema.timed:
-        parts = [_at_the_end_of_their_day(part) for part in parts]
+        parts = [_at_the_end_of_their_day(part, schema) for part in parts]
     codes, events, listed = _gathered(parts, len(people.ids), schema)
     records = Records(
         ids=as_numpy(people.ids),
@@ -108,6 +108,7 @@ def assemble(
         schema=schema,
         listed=listed,
         unsampled=unsampled,
+        closed=_closed(study, schema.clock),
     )
     records = settled(records if kept is None else records.take(kept))
     if people.table is None and not like and not np.diff(records.starts).all():
@@ -129,12 +130,19 @@ def _of(patients: Array, part: Part) -> Part:
     return replace(part, events=part.events.take(np.flatnonzero(patients[part.events.patient])))
 
 
-def _at_the_end_of_their_day(part: Part) -> Part:
+def _at_the_end_of_their_day(part: Part, schema: Schema) -> Part:
     """An event with only a date may have followed that day's timed therapies, so it is no part of their history."""
-    if part.role != "event":
+    if part.role != "event" or schema.same_day.get(part.codes[0].source) == "before":
         return part
     time = part.events.time
-    return replace(part, events=replace(part.events, time=time + _LAST_MILLISECOND * (time % 1 == 0)))
+    return replace(part, events=replace(part.events, time=time + LAST_MILLISECOND * (time % 1 == 0)))
+
+
+def _closed(study: Study, clock: Clock) -> float | None:
+    try:
+        return None if study.closed is None else clock.parse(study.closed)
+    except TreatwiseError as error:
+        raise TreatwiseError(f"`closed` cannot be read: {error.problem}", error.remedy) from error
 
 
 def _no_origin(clock: Clock) -> float:
@@ -225,6 +233,7 @@ def _schema(study: Study, reader: ColumnReader, dated: dict[str, bool | None], t
         timed=clock.dated and times_of_day,
         regimen_within=study.regimen.within if study.regimen else 0.0,
         refill_within=refills,
+        same_day={name: section.same_day for name, section in study.events.items()},
     )
 
 

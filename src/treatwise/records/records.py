@@ -98,6 +98,7 @@ class Records:
     regimens or refills, `listed` keeps the therapies as their sources list them (see `rules`). `ongoing`
     are the ids of patients known to be still in care, which offsets alone cannot show. `unsampled` are
     the ids of patients who were read by name, beside an even sample of the cohort that they are not in.
+    `closed` is the time to which the study says that the records are complete.
     """
 
     ids: Annotated[Array, "patient"]
@@ -114,6 +115,7 @@ class Records:
     listed: Events | None = None
     ongoing: frozenset[str] = frozenset()
     unsampled: frozenset[str] = frozenset()
+    closed: float | None = None
 
     def __len__(self) -> int:
         return len(self.ids)

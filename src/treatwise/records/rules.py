@@ -43,11 +43,15 @@ def settled(records: Records) -> Records:
 
 
 def as_known_at(records: Records, time: Annotated[Array, "patient"] | float) -> Records:
-    """The records when a decision is made at `time`: nothing later, and no treatment of that very time."""
+    """The records when a decision is made at `time`: nothing later, and no treatment of that very time.
+
+    A time that is only a date takes in that day's scores and events, whatever their hour.
+    """
     times = np.broadcast_to(time, len(records))
     events, listed = records.events, records.listed
     limit = times[events.patient]
-    known = np.where(records.have_role("therapy", "plan"), events.time < limit, events.time <= limit)
+    seen = np.where(records.clock.dated & (limit % 1 == 0), np.floor(events.time), events.time) <= limit
+    known = np.where(records.have_role("therapy", "plan"), events.time < limit, seen)
     listed = None if listed is None else listed.take(listed.time < times[listed.patient])
     return settled(replace(records, events=events.take(known), listed=listed))
 

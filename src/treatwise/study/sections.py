@@ -1,7 +1,7 @@
 """The sections that describe patients, their events and their therapies."""
 
 from collections.abc import Iterable
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -45,12 +45,16 @@ class Patients(Featured):
 
 
 class EventSource(Featured):
-    """`[events.NAME]`: timed facts. In a table of measurements, `measure` and `unit` name each `value`."""
+    """`[events.NAME]`: timed facts. In a table of measurements, `measure` and `unit` name each `value`.
+
+    `same_day` says where a row stands if its order with that day's treatment is unknown.
+    """
 
     split: dict[Name, Names] = Field(default_factory=dict)
     measure: Name | None = None
     value: Name | None = None
     unit: Name | None = None
+    same_day: Literal["before", "after"] | None = None
 
     @model_validator(mode="after")
     def _measures_have_values(self) -> Self:

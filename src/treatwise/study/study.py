@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import Field, PrivateAttr, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
 from treatwise.study.names import category_key
 from treatwise.study.plan import Outcome, Plan
@@ -21,6 +21,7 @@ class Study(Defaults):
     name: str = "Untitled study"
     synthetic: bool = False
     time_unit: Name = "day"
+    closed: Annotated[Name, BeforeValidator(str)] | None = None
     patients: Patients | None = None
     events: dict[Name, EventSource] = Field(default_factory=dict)
     therapies: dict[Name, TherapySource] = Field(default_factory=dict)

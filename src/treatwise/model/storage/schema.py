@@ -15,7 +15,7 @@ _ESTIMATE = Part("estimate low high")
 _TRAIT = Part("name categories usual_range missing shares mean sd")
 _CODE = Part("role source kind column category")
 _VOCABULARY = Part("dated", traits=_TRAIT, familiar=_CODE, tracked=_CODE)
-_INPUT = Part("name fact categorical")
+_INPUT = Part("name fact categorical origin unit")
 _RAMPS = Part("column low width if_missing centre")
 
 # Usual practice
@@ -92,7 +92,8 @@ _CARD = Part(
 MODEL = Part(
     "name synthetic about settings sections",
     schema=Part(
-        "numeric spellings pooled clusters timed regimen_within refill_within", clock=Part("unit dated")
+        "numeric spellings pooled clusters timed regimen_within refill_within same_day",
+        clock=Part("unit dated"),
     ),
     traits=_TRAIT,
     practice=_PRACTICE,

@@ -7,7 +7,7 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.practice.features import history
-from treatwise.practice.features.inputs import Inputs
+from treatwise.practice.features.inputs import Input, Inputs, columns_by_fact
 from treatwise.practice.predictor import Predictor
 from treatwise.records.clock import Clock
 
@@ -35,11 +35,16 @@ def find_reasons(
 ) -> tuple[Reason, ...]:
     """Explain the leading cluster, and the leading value of its likeliest features."""
     moved = predictor.effects(row, given)
-    reasons = []
+    reasons, places = [], columns_by_fact(row.columns)
     for label in _leading_labels(predictor, probabilities):
         strongest = sorted(moved, key=lambda fact: -abs(moved[fact][label]))[:_FACTS_PER_LABEL]
         reasons += [
-            Reason(predictor.hierarchy.labels[label], fact, _spell(row, fact, clock), round(effect, 4))
+            Reason(
+                predictor.hierarchy.labels[label],
+                fact,
+                spell(row.columns, row.values[0], places[fact], clock),
+                round(effect, 4),
+            )
             for fact in strongest
             if abs(effect := float(moved[fact][label])) >= _SMALLEST_EFFECT
         ]
@@ -56,15 +61,17 @@ def _leading_labels(predictor: Predictor, probabilities: Array) -> list[int]:
     return list(leading.values())[:_LABELS]
 
 
-def _spell(row: Inputs, fact: str, clock: Clock) -> str:
-    """One fact's columns, as a phrase."""
-    places = [place for place, column in enumerate(row.columns) if column.fact == fact]
-    columns = [row.columns[place] for place in places]
-    cells = {column.name: float(row.values[0, place]) for column, place in zip(columns, places, strict=True)}
+def spell(inputs: tuple[Input, ...], row: Annotated[Array, "input"], places: Array, clock: Clock) -> str:
+    """The `places` of a row that hold one fact, as a phrase."""
+    columns = [inputs[place] for place in places]
+    cells = {
+        each.name: each.origin + each.unit * cell
+        for each, cell in zip(columns, row[places].tolist(), strict=True)
+    }
     unit = "day" if clock.dated else clock.unit
     if categories := [column.name for column in columns if column.categorical]:
         held = next((name for name in categories if cells[name] == 1), "none of the usual values")
-        return held.removeprefix(f"{fact} = ") or "not recorded"
+        return held.removeprefix(f"{columns[0].fact} = ") or "not recorded"
     if history.COUNT in cells:
         if not (count := cells[history.COUNT]):
             return "never recorded"

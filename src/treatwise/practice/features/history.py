@@ -1,12 +1,13 @@
 """A patient and their history at a moment, as a row of inputs that keeps both order and time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
 from treatwise.arrays import Array
+from treatwise.errors import TreatwiseError
 from treatwise.practice.features.inputs import Input, Inputs, Steps
 from treatwise.practice.features.timeline import Timeline
 from treatwise.practice.features.vocabulary import Trait, Vocabulary
@@ -33,6 +34,7 @@ COUNT, SINCE, DECISIONS_SINCE, IN_LAST_STEP, VALUE, CHANGE = (
     "last value",
     "last change",
 )
+MEAN, RECENT = "mean value", "times recorded lately"
 
 Block = tuple[list[Input], Array]
 
@@ -42,14 +44,12 @@ def describe(vocabulary: Vocabulary, timeline: Timeline) -> Inputs:
     for start in range(0, max(len(timeline), 1), _CHUNK):
         rows = slice(start, start + _CHUNK)
         chunk = timeline.take(rows)
-        blocks = [*_trait_blocks(vocabulary, chunk), *_history_blocks(vocabulary, chunk)]
+        traits = trait_blocks(vocabulary.traits, chunk.records.features, chunk.patient)
+        part = joined([*traits, *_history_blocks(vocabulary, chunk)], len(chunk))
         if start == 0:
-            columns = tuple(column for own, _ in blocks for column in own)
-            values = np.empty((len(timeline), len(columns)), dtype=np.float32)
-        np.concatenate(
-            [block.reshape(len(chunk), len(own)) for own, block in blocks], axis=1, out=values[rows]
-        )
-    return Inputs(values, columns)
+            values = np.empty((len(timeline), len(part.columns)), dtype=np.float32)
+        values[rows] = part.values
+    return Inputs(values, part.columns)
 
 
 def with_steps(inputs: Inputs, vocabulary: Vocabulary, timeline: Timeline) -> Inputs:
@@ -59,7 +59,10 @@ def with_steps(inputs: Inputs, vocabulary: Vocabulary, timeline: Timeline) -> In
     step = np.append(timeline.step, timeline.step.max(initial=-1) + 1)
     values = np.full((step[-1], len(vocabulary.tracked) + 1), np.nan, dtype=np.float32)
     values[step[:-1], column] = np.nan_to_num(events.value, nan=1.0)
-    traits = sum(len(columns) for columns, _ in _trait_blocks(vocabulary, timeline.take(slice(1))))
+    traits = sum(
+        len(columns)
+        for columns, _ in trait_blocks(vocabulary.traits, timeline.records.features, timeline.patient[:1])
+    )
     facts = tuple(code.name for code in vocabulary.tracked)
     steps = Steps(
         values[:, :-1],
@@ -71,9 +74,20 @@ def with_steps(inputs: Inputs, vocabulary: Vocabulary, timeline: Timeline) -> In
     return replace(inputs, steps=steps)
 
 
-def _trait_blocks(vocabulary: Vocabulary, timeline: Timeline) -> Iterator[Block]:
-    for trait in vocabulary.traits:
-        yield _trait_block(trait, timeline.records.features[trait.name].take(timeline.patient))
+def trait_blocks(traits: tuple[Trait, ...], features: Mapping[str, Column], patient: Array) -> list[Block]:
+    """These patients' features: a column for a number, and one for each familiar category and for none."""
+    if absent := [trait.name for trait in traits if trait.name not in features]:
+        raise TreatwiseError(
+            f"The model needs the patient feature '{absent[0]}'.",
+            "Add it to `features` under [patients]; its cells may be empty.",
+        )
+    return [_trait_block(trait, features[trait.name].take(patient)) for trait in traits]
+
+
+def joined(blocks: list[Block], rows: int) -> Inputs:
+    values = [np.zeros((rows, 0)), *(block.reshape(rows, len(own)) for own, block in blocks)]
+    columns = tuple(column for own, _ in blocks for column in own)
+    return Inputs(np.concatenate(values, axis=1, dtype=np.float32), columns)
 
 
 def _trait_block(trait: Trait, column: Column) -> Block:
@@ -119,20 +133,55 @@ def _history_blocks(vocabulary: Vocabulary, timeline: Timeline) -> Iterator[Bloc
     } | ({CALENDAR: now} if vocabulary.dated else {})
     yield [Input(name, name) for name in clocks], np.column_stack(list(clocks.values()))
 
-    column = vocabulary.columns(records)
-    count, latest = timeline.recall(column, len(vocabulary.tracked))
-    number = np.array([code.kind == "number" for code in vocabulary.tracked], dtype=bool)
-    value = _at(events.value, latest[:, number])
-    earlier = np.where(count[:, number] > 1, _previous_alike(column)[latest[:, number]], -1)
-    for measure, numbers_only, values in (
-        (COUNT, False, count),
-        (SINCE, False, now[:, None] - _at(events.time, latest)),
-        (DECISIONS_SINCE, False, so_far[:, None] - _at(made, latest)),
-        (IN_LAST_STEP, False, _at(timeline.step, latest) == _at(timeline.step, last)[:, None]),
-        (VALUE, True, value),
-        (CHANGE, True, value - _at(events.value, earlier)),
-    ):
-        yield _code_inputs(vocabulary, measure, numbers_only), values
+    codes = Recalled(vocabulary, timeline)
+    yield from (codes.count(), codes.since())
+    yield _code_inputs(vocabulary, DECISIONS_SINCE, False), so_far[:, None] - _at(made, codes.latest)
+    last_step = _at(timeline.step, codes.latest) == _at(timeline.step, last)[:, None]
+    yield _code_inputs(vocabulary, IN_LAST_STEP, False), last_step
+    yield from (codes.value(), codes.change())
+
+
+class Recalled:
+    """What each moment's history holds of the tracked codes, a measure at a time. None depends on other codes."""
+
+    def __init__(self, vocabulary: Vocabulary, timeline: Timeline) -> None:
+        self._vocabulary, self._timeline, self._events = vocabulary, timeline, timeline.records.events
+        self._column = vocabulary.columns(timeline.records)
+        self._number = np.array([code.kind == "number" for code in vocabulary.tracked], dtype=bool)
+        self._count, self.latest = timeline.recall(self._column, len(vocabulary.tracked))
+
+    def count(self) -> Block:
+        return _code_inputs(self._vocabulary, COUNT, False), self._count
+
+    def since(self) -> Block:
+        since = self._timeline.time[:, None] - _at(self._events.time, self.latest)
+        return _code_inputs(self._vocabulary, SINCE, False), since
+
+    def recent(self, window: float) -> Block:
+        """How often each code was recorded within `window` before the moment."""
+        then = replace(self._timeline, time=self._timeline.time - window)
+        earlier, _ = then.recall(self._column, len(self._number))
+        return _code_inputs(self._vocabulary, RECENT, False), self._count - earlier
+
+    def value(self) -> Block:
+        return _code_inputs(self._vocabulary, VALUE, True), _at(
+            self._events.value, self.latest[:, self._number]
+        )
+
+    def change(self) -> Block:
+        latest, several = self.latest[:, self._number], self._count[:, self._number] > 1
+        earlier = np.where(several, _previous_alike(self._column)[latest], -1)
+        change = _at(self._events.value, latest) - _at(self._events.value, earlier)
+        return _code_inputs(self._vocabulary, CHANGE, True), change
+
+    def mean(self) -> Block:
+        order = np.argsort(self._column, kind="stable")
+        running = np.append(0, np.nan_to_num(self._events.value[order]).cumsum())
+        through = np.zeros(len(order) + 1, dtype=int)
+        through[order] = np.arange(1, len(order) + 1)
+        end, count = through[self.latest[:, self._number]], self._count[:, self._number]
+        mean = (running[end] - running[end - count]) / np.where(count > 0, count, np.nan)
+        return _code_inputs(self._vocabulary, MEAN, True), mean
 
 
 @lru_cache(maxsize=64)

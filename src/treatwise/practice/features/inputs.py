@@ -10,11 +10,16 @@ from treatwise.arrays import Array
 
 @dataclass(frozen=True)
 class Input:
-    """A column. Those that share a `fact`, such as a category's one-hot columns, are explained as one."""
+    """A column. Those that share a `fact`, such as a category's one-hot columns, are explained as one.
+
+    What was recorded is `origin` + `unit` × the cell.
+    """
 
     name: str
     fact: str
     categorical: bool = False
+    origin: float = 0.0
+    unit: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +50,9 @@ class Inputs:
     def take(self, rows: Array) -> "Inputs":
         steps = self.steps and replace(self.steps, start=self.steps.start[rows], end=self.steps.end[rows])
         return Inputs(self.values[rows], self.columns, steps)
+
+    def select(self, columns: Array) -> "Inputs":
+        return Inputs(self.values[:, columns], tuple(self.columns[place] for place in columns))
 
 
 def columns_by_fact(columns: tuple[Input, ...]) -> dict[str, Array]:

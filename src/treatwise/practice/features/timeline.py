@@ -1,6 +1,6 @@
-"""Which events each moment may see: those of its patient that are strictly earlier."""
+"""Which events each moment may see: those of its patient that are strictly earlier, or said to be."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.records.records import Records
+from treatwise.records.same_day import ordered_about, sources_before
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +21,13 @@ class Timeline:
     records: Records
     patient: Annotated[Array, "moment"]
     time: Annotated[Array, "moment"]
+
+    def __post_init__(self) -> None:
+        if before := sources_before(self.records):
+            started = self.records.events.take(self.records.have_role("therapy"))
+            decisions = np.append(self.patient, started.patient), np.append(self.time, started.time)
+            records = ordered_about(self.records, *decisions, before)
+            object.__setattr__(self, "records", replace(records, schema=replace(records.schema, same_day={})))
 
     def __len__(self) -> int:
         return len(self.patient)

@@ -1,5 +1,6 @@
 """The patient facts and event codes that a model knows, learned from its training patients alone."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated
@@ -60,20 +61,17 @@ class Vocabulary:
 
     def columns(self, records: Records) -> Annotated[Array, "event"]:
         """Each event's place among the tracked codes, or -1."""
-        present, which = np.unique(records.events.code, return_inverse=True)
-        return np.array(
-            [self._column.get(code_key(records.codes[code]), -1) for code in present], dtype=np.int64
-        )[which]
+        column = np.full(len(records.codes), -1, dtype=np.int32)
+        for code in np.flatnonzero(np.bincount(records.events.code)):
+            column[code] = self._column.get(code_key(records.codes[code]), -1)
+        return column[records.events.code]
 
 
 def learn_vocabulary(records: Records, decisions: Decisions) -> Vocabulary:
     """Learn from the histories of `decisions`, and from nothing else in `records`."""
     timeline = Timeline(records, decisions.patient, decisions.time).take(slice(None))
-    traits = learn_traits(timeline.records)
-    events = timeline.records.events.take(timeline.first_seen >= 0)
-    pairs = np.unique(events.patient.astype(np.int64) * len(records.codes) + events.code)
-    patients = np.bincount(pairs % len(records.codes), minlength=len(records.codes))
-    familiar = tracked = np.flatnonzero(patients >= FEWEST_PATIENTS)
+    traits = usable_traits(timeline.records.features)
+    familiar = tracked = familiar_codes(timeline)
     if len(familiar) > MOST_TRACKED:
         strength = _association(timeline, decisions)[familiar]
         tracked = np.sort(familiar[np.argsort(-strength, kind="stable")[:MOST_TRACKED]])
@@ -85,8 +83,21 @@ def learn_vocabulary(records: Records, decisions: Decisions) -> Vocabulary:
     )
 
 
-def learn_traits(records: Records) -> tuple[Trait, ...]:
-    return tuple(_learn_trait(name, column) for name, column in records.features.items())
+def familiar_codes(timeline: Timeline) -> Annotated[Array, "familiar"]:
+    """The places of the codes that are in the histories of enough patients."""
+    events, codes = timeline.records.events.take(timeline.first_seen >= 0), len(timeline.records.codes)
+    pairs = np.sort(events.patient.astype(np.int64) * codes + events.code)
+    distinct = pairs[np.diff(pairs, prepend=-1) != 0]
+    return np.flatnonzero(np.bincount(distinct % codes, minlength=codes) >= FEWEST_PATIENTS)
+
+
+def learn_traits(features: Mapping[str, Column]) -> tuple[Trait, ...]:
+    return tuple(_learn_trait(name, column) for name, column in features.items())
+
+
+def usable_traits(features: Mapping[str, Column]) -> tuple[Trait, ...]:
+    """Without the numbers that so few patients have that a model would give their values away."""
+    return tuple(each for each in learn_traits(features) if each.categories is not None or each.usual_range)
 
 
 def _learn_trait(name: str, column: Column) -> Trait:

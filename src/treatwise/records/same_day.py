@@ -1,0 +1,60 @@
+"""Rows whose order with a treatment is unknown: those of its very time and, if either has only a date, its day.
+
+A history is whatever is strictly earlier, so such rows are given a time on the side where they stand.
+"""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Annotated
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.records.records import Records
+
+LAST_MILLISECOND = 1 - 1 / 86_400_000
+
+
+def unordered(records: Records, patient: Array, time: Array) -> Annotated[Array, "event"]:
+    """The time of the first of these treatments whose order with each event is unknown; NaN if there is none."""
+    events, dated = records.events, records.clock.dated
+    # NumPy orders complex numbers by real part and then imaginary part: here, patient and then time.
+    treatments = np.append(np.sort(patient + 1j * time), np.inf)
+    day = np.floor(events.time) if dated else events.time
+    found = treatments[np.searchsorted(treatments, events.patient + 1j * day)]
+    unknown = found.imag == events.time
+    if dated:
+        untimed = (events.time == day) | (events.time == day + LAST_MILLISECOND) | (found.imag == day)
+        unknown |= untimed & (np.floor(found.imag) == day)
+    return np.where(unknown & (found.real == events.patient) & records.have_role("event"), found.imag, np.nan)
+
+
+def ordered_about(records: Records, patient: Array, time: Array, before: Collection[str]) -> Records:
+    """`records`, with the unordered rows of the sources `before` put before these treatments, and the rest after."""
+    treated, own = unordered(records, patient, time), records.events.time
+    early = np.array([code.source in before for code in records.codes], dtype=bool)[records.events.code]
+    late = np.where(own < treated, np.floor(own) + LAST_MILLISECOND, own)
+    return _retimed(records, np.where(early, np.fmin(own, np.nextafter(treated, -np.inf)), late))
+
+
+def as_known_now(records: Records, time: Annotated[Array, "patient"]) -> Records:
+    """For a decision that is still to be made, whose `time` is nominal: every event so far comes before it."""
+    events = records.events
+    tomorrow = np.floor(records.clock.now()) + 1 if records.clock.dated else np.inf
+    known = records.have_role("event") & (events.time < tomorrow)
+    latest = np.where(known, np.nextafter(time, -np.inf)[events.patient], np.nan)
+    return _retimed(records, np.fmin(events.time, latest))
+
+
+def sources_before(records: Records, unsaid: bool = False) -> frozenset[str]:
+    """The sections whose `same_day` is "before" and, if asked, those that leave it `unsaid`."""
+    wanted = ("before", None) if unsaid else ("before",)
+    return frozenset(name for name, side in records.schema.same_day.items() if side in wanted)
+
+
+def _retimed(records: Records, time: Array) -> Records:
+    """Events that come to share a time keep their order, so that the last of several results is still the latest."""
+    events = records.events
+    if (time == events.time).all():
+        return records
+    return replace(records, events=replace(events, time=time).take(np.lexsort((time, events.patient))))
