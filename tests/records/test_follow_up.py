@@ -59,6 +59,13 @@ def test_deaths_alone_are_doubted_unless_complete(tmp_path, keys, doubted):
     assert follow_up(records).died.tolist() == [True, False, False, False, False]
 
 
+def test_with_every_death_listed_the_living_are_followed_until_the_records_close(tmp_path):
+    study = f"closed = 45\n{STUDY}died = true\ncomplete = true"
+    followed = follow_up(read(tmp_path, study, seen="patient,time\nA,25\nD,60\n", **FILES))
+    assert followed.end.tolist() == [25, 45, 50, 60, 45]
+    assert followed.until(45).died.tolist() == [True, False, False, False, False]
+
+
 def test_a_death_without_a_date_is_pointed_out(tmp_path):
     assert "undated-deaths" in codes(read(tmp_path, COLUMN, seen=SEEN + "D,,Dead\n", **FILES))
 

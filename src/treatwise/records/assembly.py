@@ -21,6 +21,7 @@ from treatwise.records.patients import PatientTable, read_patients
 from treatwise.records.records import Code, Events, Records, SetAside
 from treatwise.records.reshaping import lengthened, selected
 from treatwise.records.rules import settled
+from treatwise.records.same_day import LAST_MILLISECOND
 from treatwise.records.schema import Schema
 from treatwise.records.selection import Selection
 from treatwise.records.sources import completed
@@ -36,7 +37,6 @@ OpenSection = Callable[[str, Source], tuple[Table, Source] | None]
 """Gives a completed section's table, with the settings to read it by; or None, where there is no table."""
 
 _LOSSES = ("unknown patient", "no patient id", "no date", "out of range", AFTER_DEATH)
-_LAST_MILLISECOND = 1 - 1 / 86_400_000
 
 
 def sections_read(study: Study) -> dict[str, Source]:
@@ -97,7 +97,7 @@ def assemble(
         del rows, timed, found
     schema = _schema(study, reader, dated, times_of_day)
     if schema.timed:
-        parts = [_at_the_end_of_their_day(part) for part in parts]
+        parts = [_at_the_end_of_their_day(part, schema) for part in parts]
     codes, events, listed = _gathered(parts, len(people.ids), schema)
     records = Records(
         ids=as_numpy(people.ids),
@@ -116,6 +116,7 @@ def assemble(
         listed=listed,
         deaths_complete=bool(deaths and study.follow_up and study.follow_up.complete),
         unsampled=unsampled,
+        closed=_closed(study, schema.clock),
     )
     records = settled(records if kept is None else records.take(kept))
     if people.table is None and not like and not np.diff(records.starts).all():
@@ -137,12 +138,19 @@ def _of(patients: Array, part: Part) -> Part:
     return replace(part, events=part.events.take(np.flatnonzero(patients[part.events.patient])))
 
 
-def _at_the_end_of_their_day(part: Part) -> Part:
+def _at_the_end_of_their_day(part: Part, schema: Schema) -> Part:
     """An event with only a date may have followed that day's timed therapies, so it is no part of their history."""
-    if part.role != "event":
+    if part.role != "event" or schema.same_day.get(part.codes[0].source) == "before":
         return part
     time = part.events.time
-    return replace(part, events=replace(part.events, time=time + _LAST_MILLISECOND * (time % 1 == 0)))
+    return replace(part, events=replace(part.events, time=time + LAST_MILLISECOND * (time % 1 == 0)))
+
+
+def _closed(study: Study, clock: Clock) -> float | None:
+    try:
+        return None if study.closed is None else clock.parse(study.closed)
+    except TreatwiseError as error:
+        raise TreatwiseError(f"`closed` cannot be read: {error.problem}", error.remedy) from error
 
 
 def _no_origin(clock: Clock) -> float:
@@ -238,6 +246,7 @@ def _schema(study: Study, reader: ColumnReader, dated: dict[str, bool | None], t
         timed=clock.dated and times_of_day,
         regimen_within=study.regimen.within if study.regimen else 0.0,
         refill_within=refills,
+        same_day={name: section.same_day for name, section in study.events.items()},
     )
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import numpy as np
 
 from treatwise.arrays import Array
+from treatwise.records.closing import closing_time
 from treatwise.records.records import Code, Records
 
 DIED = Code("follow_up", "follow_up", "number", "died")
@@ -22,6 +23,10 @@ class FollowUp:
     end: Annotated[Array, "patient"]
     died: Annotated[Array, "patient"]
 
+    def until(self, time: float) -> "FollowUp":
+        """Censored at `time`, such as the close of the records."""
+        return FollowUp(np.minimum(self.end, time), self.died & (self.end <= time))
+
 
 def follow_up(records: Records) -> FollowUp:
     """A death with only a date comes after that day's records, whatever their time of day."""
@@ -29,7 +34,10 @@ def follow_up(records: Records) -> FollowUp:
     in_life = ~after_death(events.time, death[events.patient], records.clock.dated)
     end = np.full(len(records), np.nan)
     np.fmax.at(end, events.patient[in_life], events.time[in_life])
-    return FollowUp(end, ~np.isnan(death))
+    died = ~np.isnan(death)
+    if records.deaths_complete:
+        end = np.where(died, end, np.fmax(end, closing_time(records)))
+    return FollowUp(end, died)
 
 
 def death_times(records: Records) -> Annotated[Array, "patient"]:

@@ -99,6 +99,7 @@ class Records:
     are the ids of patients known to be still in care, which offsets alone cannot show. `unsampled` are
     the ids of patients who were read by name, beside an even sample of the cohort that they are not in.
     `deaths_complete` says that every death until the records close is among them.
+    `closed` is the time to which the study says that the records are complete.
     """
 
     ids: Annotated[Array, "patient"]
@@ -116,6 +117,7 @@ class Records:
     deaths_complete: bool = False
     ongoing: frozenset[str] = frozenset()
     unsampled: frozenset[str] = frozenset()
+    closed: float | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
