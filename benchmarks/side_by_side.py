@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import timeit
+import tomllib
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -30,3 +31,11 @@ def print_table(*rows):
     """Print rows as Markdown; the first is the header."""
     for row in (rows[0], ["---"] * len(rows[0]), *rows[1:]):
         print("|", " | ".join(map(str, row)), "|")
+
+
+def cohort(name, **more):
+    """A public cohort's study, with `more` sections."""
+    from treatwise.study import parse_study
+
+    settings = tomllib.loads((COHORTS / name / "study.toml").read_text("utf-8"))
+    return parse_study(settings | more, COHORTS / name)

@@ -44,6 +44,7 @@ def evaluate(
     so that the same call resumes an interrupted one.
     """
     from treatwise.evidence.cross_validation import cross_validate, validate
+    from treatwise.evidence.practice.context import with_timing_and_variation
     from treatwise.evidence.practice.scoring import score_practice
     from treatwise.evidence.resuming import resuming
     from treatwise.evidence.splits import make_split
@@ -64,7 +65,7 @@ def evaluate(
         if model and read:
             held_out = validate(model.predictor, read, cases, parts, model.settings.model, seed)
         else:
-            held_out = cross_validate(cases, parts, study.practice, paper, seed)
+            held_out = cross_validate(cases, parts, study.practice, paper, seed, study.regimen_of)
         plan = forecasts = None
         if study.plan and (model is None or model.planner):
             from treatwise.evidence.plan.evaluate import evaluate_plan
@@ -75,6 +76,7 @@ def evaluate(
                 study, records, seed, parts=chosen, planner=planner, until=parts.until
             )
         practice = score_practice(held_out, records, study, seed)
+        practice = with_timing_and_variation(practice, study, records, parts, held_out, model, seed)
     return assemble(
         study, records, practice, held_out, plan, forecasts, model.card.provenance if model else origin
     )

@@ -13,7 +13,7 @@ from treatwise.cli.plan_text import plan_text
 from treatwise.model.model import Model
 from treatwise.model.recommendation import Grounds, Recommendation
 from treatwise.model.standing import Standing
-from treatwise.report.wording import percent
+from treatwise.report.wording import percent, span
 
 _VALUES_SHOWN = 4
 _BAR = 20
@@ -39,14 +39,14 @@ def _line(each: Recommendation) -> str:
     parts = [
         each.patient,
         f"at {each.time}",
-        f"usual: {each.leading.label} {percent(each.leading.probability)}",
+        f"usual: {each.leading.label} {percent(each.leading.probability)}" if each.practice else "has died",
     ]
     if each.plan:
         parts.append(f"plan: {each.plan.action or 'no advice'}")
         parts += [
             f"! {flag.code.replace('_', ' ')}" for flag in each.plan.flags if flag.severity == "warning"
         ]
-    if each.unfamiliar or each.cautions:
+    if each.practice and (each.unfamiliar or each.cautions):
         parts.append("! unfamiliar or unused inputs")
     return "  ".join(parts) + "\n"
 
@@ -77,8 +77,20 @@ def _whole(model: Model, each: Recommendation, block: str) -> Iterator[Renderabl
     if each.plan and model.planner:
         yield plan_text(each.plan, model.planner.utility.plan)
         yield from [Padding(_evidence(each.evidence), (1, 0))] if each.evidence else []
+    if not each.practice:
+        return
+    if each.starts_within:
+        rows = [
+            (percent(one.probability), f"within {span(one.time, clock.unit)}") for one in each.starts_within
+        ]
+        yield from _listing("The chance that a new therapy is started", rows)
     yield Text(_usual_heading(grounds))
     yield Padding(_hierarchy(model, each, block), (1, 2), expand=False)
+    if each.regimens:
+        rows = [
+            (percent(one.probability), model.predictor.hierarchy.spell(one.regimen)) for one in each.regimens
+        ]
+        yield from _listing("The likeliest whole regimens", rows)
     if len(model.predictor.hierarchy.clusters) > 1 and not grounds.given:
         likely = ", ".join(grounds.likely_clusters)
         yield Text(

@@ -16,6 +16,7 @@ from treatwise.planning.paper.personal import Classifier
 from treatwise.planning.trajectories.schedule import find_courses
 from treatwise.practice.features.vocabulary import learn_traits
 from treatwise.practice.fitting import MOST_DECISIONS, SAMPLED, fit_therapies
+from treatwise.practice.timing.fitting import timing_findings
 from treatwise.records.records import Records
 from treatwise.study import Study
 
@@ -30,10 +31,16 @@ def fit_model(study: Study, records: Records, seed: int = 0, classifier: Classif
     """A model with no verdict and no validation yet."""
     decisions = find_cases(study, records).decisions
     planner = fit_planner(study, records, seed, classifier=classifier) if study.plan else None
-    practice = fit_therapies(records, decisions, study.practice, seed) if study.therapies else None
+    practice = (
+        fit_therapies(records, decisions, study.practice, seed, study.regimen_of) if study.therapies else None
+    )
     findings = [*records.findings, *(planner.findings if planner else ())]
     if practice and len(decisions) > MOST_DECISIONS:
         findings.append(SAMPLED)
+    if practice:
+        findings += timing_findings(
+            records, study.practice.starts_within, practice.timing.times if practice.timing else ()
+        )
     return Model(
         name=study.name,
         synthetic=study.synthetic,
@@ -55,7 +62,11 @@ def provenance(study: Study, records: Records, decisions: int, seed: int) -> Pro
 
 def settings_digest(study: Study) -> str:
     """Tells apart the models that the same records could give."""
-    asked = [study.practice.model_dump(mode="json"), plan_settings(study.outcome, study.plan)]
+    asked: list[object] = [
+        study.practice.model_dump(mode="json"),
+        plan_settings(study.outcome, study.plan),
+        study.regimen_of,
+    ]
     return hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()[:16]
 
 

@@ -20,7 +20,7 @@ from treatwise.model.recommendation import Recommendation
 from treatwise.model.standing import Standing
 from treatwise.model.storage.file import Stored, digest, read_model_file, write_model_file
 from treatwise.model.storage.schema import MODEL
-from treatwise.model.usual_practice import find_cluster, usual_practice
+from treatwise.model.usual_practice import find_cluster, for_the_dead, starts_within, usual_practice
 from treatwise.parallel import run_each
 from treatwise.planning.planner import Planner
 from treatwise.planning.trajectories.schedule import lay_out
@@ -30,7 +30,7 @@ from treatwise.practice.features.timeline import Timeline
 from treatwise.practice.features.vocabulary import Trait
 from treatwise.practice.predictor import Predictor
 from treatwise.practice.therapies import TherapyPractice
-from treatwise.records.follow_up import without_follow_up
+from treatwise.records.follow_up import death_times, without_follow_up
 from treatwise.records.read import read_records
 from treatwise.records.records import Records
 from treatwise.records.rules import as_known_at
@@ -237,12 +237,14 @@ class Model:
                 records, at=at, follow_usual=bool(verdict and verdict.verdict == "worse")
             )
             inputs, time = self.planner.open_inputs(records, at), np.array([each.time for each in advice])
-        records = without_follow_up(records)
+        dead = death_times(records) <= (np.inf if at is None else at)
+        records, starts = without_follow_up(records), None
         if self.practice:
             default = self.practice.pace.default_time(records)
             time = default if time is None else np.where(np.isnan(time), default, time)
             timeline = Timeline(as_known_at(records, time), np.arange(len(records)), time)
             inputs = self.practice.inputs(timeline)
+            starts = starts_within(self.practice.timing, inputs, timeline)
             unfamiliar = [
                 a + b for a, b in zip(unfamiliar, unfamiliar_history(self.practice, timeline), strict=True)
             ]
@@ -251,7 +253,7 @@ class Model:
         never = self.practice.never_treated if self.practice else None
         practice = usual_practice(self.predictor, inputs, records, time, never, cluster, precedents)
         times, missing = records.clock.spell(time), missing_traits(self.traits, records)
-        return [
+        answers = (
             Recommendation(
                 patient=records.ids[row],
                 time=times[row],
@@ -263,9 +265,12 @@ class Model:
                 missing=tuple(missing[row]),
                 unfamiliar=tuple(unfamiliar[row]),
                 cautions=(*warnings, *cautions[row]),
+                regimens=regimens,
+                starts_within=starts[row] if starts else (),
             )
-            for row, (ranked, grounds) in enumerate(practice)
-        ]
+            for row, (ranked, regimens, grounds) in enumerate(practice)
+        )
+        return [for_the_dead(each) if died else each for each, died in zip(answers, dead, strict=True)]
 
 
 _STORED = Stored(Model, MODEL)

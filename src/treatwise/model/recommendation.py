@@ -23,6 +23,26 @@ class Probability:
     probability: float
 
 
+NO_ANSWER = Probability("none", 0.0)
+"""What leads for a patient who has died."""
+
+
+@dataclass(frozen=True)
+class Regimen:
+    """The chance that exactly these labels are chosen, among those that make a regimen."""
+
+    regimen: tuple[str, ...]
+    probability: float
+
+
+@dataclass(frozen=True)
+class Start:
+    """The chance that a new therapy starts within this `time`, and before death."""
+
+    time: int | float
+    probability: float
+
+
 @dataclass(frozen=True)
 class Grounds:
     """What is needed to read and check the probabilities of usual practice.
@@ -46,7 +66,8 @@ class Recommendation:
 
     `verdict` is how the plan was judged, and `evidence` what to say of that beside its advice. `missing` names
     empty patient features, and `unfamiliar` what the model has too seldom seen. `cautions` are about the record
-    itself. Without a plan, `plan` is None.
+    itself. Without a plan, `plan` is None. `regimens` are the likeliest whole ones. For a patient who has died,
+    they, `practice` and `starts_within` are empty.
     """
 
     patient: str
@@ -59,10 +80,14 @@ class Recommendation:
     missing: tuple[str, ...]
     unfamiliar: tuple[str, ...]
     cautions: tuple[str, ...]
+    regimens: tuple[Regimen, ...] = ()
+    starts_within: tuple[Start, ...] = ()
 
     @property
     def leading(self) -> Probability:
         """The likeliest cluster or, where only one is in question, its likeliest feature value."""
+        if not self.practice:
+            return NO_ANSWER
         first, *rest = self.practice
         if rest and all(each.label.startswith(f"{first.label}/") for each in rest):
             return max(rest, key=lambda each: each.probability)
@@ -89,6 +114,12 @@ class Recommendation:
         tables = [
             table(f"Patient {self.patient} at {self.time}: usual practice, {self.grounds.condition}", usual)
         ]
+        if self.regimens:
+            whole = [(" + ".join(each.regimen), f"{each.probability:.0%}") for each in self.regimens]
+            tables.append(table("The likeliest whole regimens", whole))
+        if self.starts_within:
+            starts = [(each.time, f"{each.probability:.0%}") for each in self.starts_within]
+            tables.append(table("The chance that a new therapy starts within", starts))
         doubts = [*self.cautions, *(f"Missing: {name}" for name in self.missing)]
         doubts += [f"Unfamiliar: {name}" for name in self.unfamiliar]
         if self.plan:
@@ -100,7 +131,7 @@ class Recommendation:
         return "".join(tables) + (table("To weigh", zip(doubts)) if doubts else "")
 
     def __repr__(self) -> str:
-        usual = f"usually {self.leading.label} {self.leading.probability:.0%}"
+        usual = f"usually {self.leading.label} {self.leading.probability:.0%}" if self.practice else "dead"
         plan = f", plan {self.plan.action!r}" if self.plan else ""
         return f"Recommendation(patient {self.patient!r}, time {self.time}, {usual}{plan})"
 

@@ -1,18 +1,22 @@
 """The practice half of a recommendation, for therapies and for a plan's actions alike."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
-from treatwise.model.recommendation import Grounds, Probability
+from treatwise.model.recommendation import Grounds, Probability, Recommendation, Regimen, Start
 from treatwise.practice.explain.precedents import Precedents
 from treatwise.practice.explain.reasons import find_reasons
 from treatwise.practice.features.inputs import Inputs
+from treatwise.practice.features.timeline import Timeline
 from treatwise.practice.hierarchy import Hierarchy
 from treatwise.practice.predictor import Predictor
+from treatwise.practice.regimens import likeliest
+from treatwise.practice.timing.model import Timing
 from treatwise.records.records import Records
 from treatwise.study.names import category_key
 
@@ -35,10 +39,13 @@ def usual_practice(
     never_treated: float | None,
     cluster: int | None,
     precedents: Precedents | None,
-) -> Iterator[tuple[tuple[Probability, ...], Grounds]]:
-    """The ranked labels and their grounds, for each patient. With `precedents`, they are explained too."""
+) -> Iterator[tuple[tuple[Probability, ...], tuple[Regimen, ...], Grounds]]:
+    """Each patient's ranked labels and regimens, and their grounds. With `precedents`, they are explained too."""
     hierarchy = predictor.hierarchy
-    marginal = predictor.predict(inputs)
+    marginal, joint = predictor.predict_whole(inputs)
+    if predictor.catalogue and cluster is not None:
+        joint = joint * predictor.catalogue.members[:, cluster] / marginal[:, [cluster]]
+    named, chances = likeliest(joint)
     probabilities = predictor.given(marginal, cluster)
     given = None if cluster is None else hierarchy.labels[cluster]
     shown = (
@@ -57,12 +64,34 @@ def usual_practice(
             own = inputs.take(np.array([row]))
             reasons = find_reasons(predictor, own, probabilities[row], cluster, records.clock)
             similar = precedents.nearest(predictor.place(own)[0], patient, time[row])
-        likeliest = np.argsort(-marginal[row, : sets.shape[1]], kind="stable")
-        likely = tuple(labels[likeliest[sets[row, likeliest]]])
+        clusters = np.argsort(-marginal[row, : sets.shape[1]], kind="stable")
+        likely = tuple(labels[clusters[sets[row, clusters]]])
+        regimens = zip(named[row].tolist(), chances[row].tolist(), strict=True)
         yield (
             tuple(map(Probability, labels[order[row]], ranked[row].tolist())),
+            tuple(Regimen(predictor.regimens[each], round(chance, 6)) for each, chance in regimens if chance),
             Grounds(condition, never_treated, given, likely, predictor.conformal.coverage, reasons, similar),
         )
+
+
+def starts_within(timing: Timing | None, inputs: Inputs, timeline: Timeline) -> list[tuple[Start, ...]]:
+    """For each moment. Nothing was learned of moments before a patient's origin or, with none, first record."""
+    if timing is None:
+        return [()] * len(timeline)
+    origin = timeline.records.origin[timeline.patient]
+    entered = np.where(np.isnan(origin), timeline.end > timeline.start, timeline.time >= origin)
+    times = [int(time) if time.is_integer() else time for time in timing.times]
+    chances = timing.starts_within(inputs.values).astype(float).round(6).tolist()
+    return [
+        tuple(map(Start, times, row)) if known else () for row, known in zip(chances, entered, strict=True)
+    ]
+
+
+def for_the_dead(answer: Recommendation) -> Recommendation:
+    """`answer`, with nothing left of usual practice."""
+    grounds = replace(answer.grounds, likely_clusters=(), reasons=None, similar=None)
+    cautions = ("This patient has died, so there is no usual practice to give.", *answer.cautions)
+    return replace(answer, practice=(), regimens=(), starts_within=(), grounds=grounds, cautions=cautions)
 
 
 def _ranking(hierarchy: Hierarchy, probabilities: Array, shown: Array) -> Annotated[Array, "row shown"]:

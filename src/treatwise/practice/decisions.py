@@ -56,6 +56,12 @@ class Decisions:
         return Decisions(self.hierarchy.keeping(kept), self.patient, self.time, *labelled)
 
 
+def plain_decisions(patient: Array, time: Array, chosen: Array, known: Array) -> Decisions:
+    """Unnamed yes-or-no targets, in the form that the models learn from."""
+    hierarchy = Hierarchy(tuple(Cluster(str(place)) for place in range(chosen.shape[1])))
+    return Decisions(hierarchy, patient, time, chosen, known, np.zeros_like(chosen))
+
+
 def declared_hierarchy(records: Records) -> Hierarchy:
     """The study's clusters and columns, with the values that the records hold."""
     values: dict[tuple[str, str], list[str]] = {}

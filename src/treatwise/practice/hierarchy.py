@@ -1,6 +1,6 @@
 """The labels of a study: clusters of therapy, and the values of each cluster's features."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated
@@ -8,6 +8,7 @@ from typing import Annotated
 import numpy as np
 
 from treatwise.arrays import Array
+from treatwise.study.names import column_key
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,13 @@ class Hierarchy:
     def one_of(self) -> Annotated[Array, "group"]:
         """Whether each choice is declared multinomial, as the paper declares that of the cluster."""
         return np.array([True, *(each.one_of for cluster in self.clusters for each in cluster.features)])
+
+    def in_regimen(self, of: Collection[str] | None) -> Annotated[Array, "label"]:
+        """The clusters, and the values of the columns `of`: by default, of every `any_of` column."""
+        if of is None:
+            return np.asarray(self.is_cluster | ~self.one_of[self.group_of])
+        named = set(map(column_key, of))
+        return np.array([not path[1:] or column_key(path[1]) in named for path in self.paths], dtype=bool)
 
     def spell(self, labels: Iterable[str]) -> str:
         """What one decision chose, as in "systemic: hormone, tamoxifen". A lone cluster goes unnamed."""

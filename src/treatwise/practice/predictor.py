@@ -12,9 +12,10 @@ from treatwise.practice.explain.explanation import effects
 from treatwise.practice.explain.likeness import Likeness
 from treatwise.practice.features.inputs import Input, Inputs
 from treatwise.practice.hierarchy import Hierarchy
-from treatwise.practice.models.blend import Blend
+from treatwise.practice.models.blend import Blend, Whole
 from treatwise.practice.models.conformal import Conformal
 from treatwise.practice.models.decoder import sigmoid
+from treatwise.practice.models.regimens import Catalogue
 from treatwise.practice.paper.network import PaperNetwork
 
 
@@ -48,6 +49,23 @@ class Predictor:
     def predict(self, inputs: Inputs | Annotated[Array, "row input"]) -> Annotated[Array, "row label"]:
         """Each label's marginal probability, if a therapy is started now."""
         return self.model.predict(inputs if isinstance(inputs, Inputs) else Inputs(inputs, self.columns))
+
+    @property
+    def catalogue(self) -> Catalogue | None:
+        """The regimens that the model can name. The paper's networks, and a plan's usual care, name none."""
+        return self.model.regimens.catalogue if self.model.kind == "blend" and self.model.regimens else None
+
+    @cached_property
+    def regimens(self) -> tuple[tuple[str, ...], ...]:
+        """The labels of each regimen in the catalogue."""
+        labels = np.array(self.hierarchy.labels, dtype=object)
+        return tuple(tuple(labels[each]) for each in (self.catalogue.members if self.catalogue else ()))
+
+    def predict_whole(self, inputs: Inputs) -> Whole:
+        """As `predict`, with the joint probability of each of the `regimens`."""
+        if self.model.kind == "blend":
+            return self.model.predict_whole(inputs)
+        return self.predict(inputs), np.zeros((len(inputs), 0))
 
     def given(
         self, probabilities: Annotated[Array, "row label"], cluster: int | None

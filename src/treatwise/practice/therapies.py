@@ -12,6 +12,7 @@ from treatwise.practice.features.inputs import Inputs
 from treatwise.practice.features.timeline import Timeline
 from treatwise.practice.features.vocabulary import Vocabulary
 from treatwise.practice.predictor import Predictor
+from treatwise.practice.timing.model import Timing
 from treatwise.records.records import Records
 
 _MINUTES_A_DAY = 1440
@@ -58,12 +59,16 @@ def learn_pace(records: Records, decisions: Decisions) -> Pace:
 
 @dataclass(frozen=True, eq=False)
 class TherapyPractice:
-    """`never_treated` is the share of the cohort who started no therapy, of whom the model says nothing."""
+    """`never_treated` is the share of the cohort who started no therapy, of whom `predictor` says nothing.
+
+    `timing`, which needs follow-up, is learned from all patients.
+    """
 
     vocabulary: Vocabulary
     predictor: Predictor
     pace: Pace
     never_treated: float
+    timing: Timing | None = None
 
     def inputs(self, timeline: Timeline) -> Inputs:
         return read_histories(self.vocabulary, timeline, self.predictor.model.kind == "paper")

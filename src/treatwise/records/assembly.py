@@ -14,6 +14,7 @@ from treatwise.records import facts, patients
 from treatwise.records.clock import Clock
 from treatwise.records.columns import ColumnReader
 from treatwise.records.deaths import AFTER_DEATH, Deaths, read_follow_up, undated_reason
+from treatwise.records.ends import read_ends
 from treatwise.records.facts import Part, Rows, read_facts
 from treatwise.records.identifiers import ALTERED, Identified, identified, numbered_rows, sorted_ids
 from treatwise.records.ordering import in_order
@@ -30,7 +31,7 @@ from treatwise.records.times import read_times
 from treatwise.study import Study
 from treatwise.study.names import category_key
 from treatwise.study.plan import Plan
-from treatwise.study.sections import FollowUpSource, Patients
+from treatwise.study.sections import FollowUpSource, Patients, TherapySource
 from treatwise.study.source import ROW_NUMBER, Source
 
 OpenSection = Callable[[str, Source], tuple[Table, Source] | None]
@@ -54,6 +55,8 @@ def named_columns(section: Source) -> list[str]:
         named = patients.columns_of(section)
     else:
         named = [section.time_column, *facts.columns_of(section).values()]
+    if isinstance(section, TherapySource) and section.end:
+        named.append(section.end)
     for columns in section.wide.values():
         named += [*columns, *(visit for visit in columns.values() if isinstance(visit, str))]
     return [
@@ -91,14 +94,19 @@ def assemble(
                 section, timed, bool(dated[name]), len(people.ids), reader
             )
         else:
-            found, used[name] = read_facts(name, section, deaths.before(timed) if deaths else timed, reader)
+            timed = deaths.before(timed) if deaths else timed
+            if isinstance(section, TherapySource) and section.end and not like:
+                timed = replace(
+                    timed, end=read_ends(name, section, timed.table, timed.time, dated[name], reader)
+                )
+            found, used[name] = read_facts(name, section, timed, reader)
         times_of_day |= any(part.role == "therapy" and (part.events.time % 1).any() for part in found)
         parts += found if kept is None else [_of(kept, part) for part in found]
         del rows, timed, found
     schema = _schema(study, reader, dated, times_of_day)
     if schema.timed:
         parts = [_at_the_end_of_their_day(part, schema) for part in parts]
-    codes, events, listed = _gathered(parts, len(people.ids), schema)
+    codes, events, listed, exposures = _gathered(parts, len(people.ids), schema)
     records = Records(
         ids=as_numpy(people.ids),
         features=people.features,
@@ -114,6 +122,7 @@ def assemble(
         findings=(*reader.findings, *_heavy_losses(used, like)),
         schema=schema,
         listed=listed,
+        exposures=exposures,
         deaths_complete=bool(deaths and study.follow_up and study.follow_up.complete),
         unsampled=unsampled,
         closed=_closed(study, schema.clock),
@@ -234,7 +243,9 @@ def _schema(study: Study, reader: ColumnReader, dated: dict[str, bool | None], t
             raise TreatwiseError(problem, "Give the times in the model's unit.")
         return reader.like
     refills = {name: each.refill_within for name, each in reader.clusters.items() if each.refill_within}
-    if clock.unit != unit and (study.plan or study.regimen or refills):
+    within = (study.regimen.within if study.regimen else None) or 0.0
+    spans = (within, refills, study.practice.starts_within, study.pathways.model_fields_set)
+    if clock.unit != unit and (study.plan or any(spans)):
         remedy = "Remove `time_unit`, and give `every`, `within` and `refill_within` in days."
         raise TreatwiseError(f"The times are dates, which count days, not {unit}s.", remedy)
     return Schema(
@@ -244,7 +255,7 @@ def _schema(study: Study, reader: ColumnReader, dated: dict[str, bool | None], t
         pooled=tuple(reader.pooled),
         clusters={name: section.columns for name, section in reader.clusters.items()},
         timed=clock.dated and times_of_day,
-        regimen_within=study.regimen.within if study.regimen else 0.0,
+        regimen_within=within,
         refill_within=refills,
         same_day={name: section.same_day for name, section in study.events.items()},
     )
@@ -252,8 +263,8 @@ def _schema(study: Study, reader: ColumnReader, dated: dict[str, bool | None], t
 
 def _gathered(
     parts: Sequence[Part], count: int, schema: Schema
-) -> tuple[tuple[Code, ...], Events, Events | None]:
-    """The sorted codes that occur, and the events; therapies apart, where rules are still to be applied."""
+) -> tuple[tuple[Code, ...], Events, Events | None, Events | None]:
+    """The sorted codes that occur; the events; therapies apart, if rules are still to be applied; and exposures."""
     occurring = (np.bincount(part.events.code, minlength=len(part.codes)).nonzero()[0] for part in parts)
     found = {part.codes[each] for part, places in zip(parts, occurring, strict=True) for each in places}
     codes = sorted(found, key=attrgetter(*(field.name for field in fields(Code))))
@@ -261,15 +272,20 @@ def _gathered(
     ruled = bool(schema.regimen_within or schema.refill_within)
     events: list[Events] = []
     listed: list[Events] = []
+    exposures: list[Events] = []
     for part in parts:
         if len(part.events):
             places = np.array([place.get(code, -1) for code in part.codes], dtype=np.int32)
             shape = part.events.code.shape
             code = places[part.events.code] if len(places) > 1 else np.broadcast_to(places[0], shape)
+            if part.exposures:
+                exposures.append(replace(part.events, code=code))
+                continue
             therapy = part.role == "therapy"
             value = np.broadcast_to(np.nan, shape) if therapy and not ruled else part.events.value
             (listed if therapy and ruled else events).append(replace(part.events, code=code, value=value))
-    return tuple(codes), in_order(events, count), in_order(listed, count) if ruled else None
+    ended = in_order(exposures, count) if exposures else None
+    return tuple(codes), in_order(events, count), in_order(listed, count) if ruled else None, ended
 
 
 def _heavy_losses(used: dict[str, Table], like: Schema | None) -> Iterator[Finding]:

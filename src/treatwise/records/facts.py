@@ -33,17 +33,26 @@ class Rows:
     table: Table
     patient: Annotated[Array, "row"]
     time: Annotated[Array, "row"]
+    end: Annotated[Array, "row"] | None = None
 
-    def take(self, rows: Array) -> "Rows":
-        return Rows(self.table.take(rows), self.patient[rows], self.time[rows])
+    def take(self, rows: Array, table: Table | None = None) -> "Rows":
+        """Some of the rows; with `table` as their cells, if it is given."""
+        end = None if self.end is None else self.end[rows]
+        return Rows(
+            self.table.take(rows) if table is None else table, self.patient[rows], self.time[rows], end
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """Unsorted events, whose codes are places in `codes`. A therapy's value identifies its row's therapy."""
+    """Unsorted events, whose codes are places in `codes`. A therapy's value identifies its row's therapy.
+
+    If these are `exposures`, the value is the therapy's end instead.
+    """
 
     codes: tuple[Code, ...]
     events: Events
+    exposures: bool = False
 
     @property
     def role(self) -> Role | None:
@@ -78,7 +87,7 @@ def read_facts(name: str, section: Source, rows: Rows, reader: ColumnReader) -> 
     table, source_row = rows.table, None
     for column, separators in getattr(section, "split", {}).items():
         split, parents = split_cells(rows.table, column, separators)
-        rows = Rows(split, rows.patient[parents], rows.time[parents])
+        rows = rows.take(parents, split)
         source_row = parents if source_row is None else source_row[parents]
     if isinstance(section, TherapySource):
         parts, fate = (_paths if section.path else _therapies)(name, section, rows, reader)
@@ -190,7 +199,11 @@ def _therapies(cluster: str, section: TherapySource, rows: Rows, reader: ColumnR
         name: reader.pool(f"{cluster}/{name}", column, rows.patient, section.rare_below)
         for name, column in columns.items()
     }
-    return list(_parts("therapy", cluster, rows, columns, kept, therapy)), fate
+    parts = list(_parts("therapy", cluster, rows, columns, kept, therapy))
+    if rows.end is not None:  # a row that repeats another's start may still end later
+        ended = _parts("therapy", cluster, rows, columns, np.ones_like(kept), rows.end)
+        parts += [replace(part, exposures=True) for part in ended]
+    return parts, fate
 
 
 def _identity(name: str, column: Column) -> Annotated[Array, "row"]:

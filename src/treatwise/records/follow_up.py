@@ -61,3 +61,15 @@ def without_follow_up(records: Records) -> Records:
         return records
     following = records.have_role("follow_up")
     return replace(records, events=records.events.take(~following)) if following.any() else records
+
+
+def entry_times(records: Records) -> Annotated[Array, "patient"]:
+    """When each patient's follow-up starts: their origin, or else their first record; NaN with neither."""
+    first = np.append(records.events.time, np.nan)[records.starts[:-1]]
+    return np.where(np.isnan(records.origin) & (np.diff(records.starts) > 0), first, records.origin)
+
+
+def unfollowed(records: Records) -> Annotated[Array, "patient"]:
+    """Those whose follow-up nothing states, so that it ends at their last record."""
+    stated = np.bincount(records.events.patient[records.have_role("follow_up")], minlength=len(records)) > 0
+    return np.asarray(~stated & (not records.deaths_complete))

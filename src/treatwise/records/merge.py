@@ -45,6 +45,7 @@ def merge(records: Records, more: Records) -> Records:
         set_aside=(*records.set_aside, *(replace(s, source=f"{s.source} (added)") for s in more.set_aside)),
         findings=tuple(dict.fromkeys((*records.findings, *more.findings))),
         listed=listed,
+        exposures=None,
     )
     return settled(merged)
 

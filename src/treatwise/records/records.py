@@ -98,6 +98,7 @@ class Records:
     regimens or refills, `listed` keeps the therapies as their sources list them (see `rules`). `ongoing`
     are the ids of patients known to be still in care, which offsets alone cannot show. `unsampled` are
     the ids of patients who were read by name, beside an even sample of the cohort that they are not in.
+    `exposures` are the listed therapies of sections with an `end`, which is each one's value.
     `deaths_complete` says that every death until the records close is among them.
     `closed` is the time to which the study says that the records are complete.
     """
@@ -114,6 +115,7 @@ class Records:
     findings: tuple[Finding, ...] = ()
     schema: Schema = field(default_factory=Schema)
     listed: Events | None = None
+    exposures: Events | None = None
     deaths_complete: bool = False
     ongoing: frozenset[str] = frozenset()
     unsampled: frozenset[str] = frozenset()
@@ -159,5 +161,6 @@ class Records:
             groups={name: column.take(places) for name, column in self.groups.items()},
             events=self.events.of(places),
             listed=None if self.listed is None else self.listed.of(places),
+            exposures=None if self.exposures is None else self.exposures.of(places),
             origin=self.origin[places],
         )

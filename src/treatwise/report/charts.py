@@ -40,7 +40,9 @@ def _ends(estimates: Sequence[Estimate]) -> Array:
     return np.array([(each.estimate, each.low, each.high) for each in estimates]).reshape(-1, 3).T
 
 
-def draw_calibration(curves: Mapping[str, Calibration], canvas: "Canvas") -> None:
+def draw_calibration(
+    curves: Mapping[str, Calibration], canvas: "Canvas", share: str = "Share chosen"
+) -> None:
     for axes, (name, curve) in zip(panels(canvas, len(curves)), curves.items(), strict=True):
         predicted = [each.predicted for each in curve.bins]
         observed, low, high = _ends([each.observed for each in curve.bins])
@@ -49,7 +51,7 @@ def draw_calibration(curves: Mapping[str, Calibration], canvas: "Canvas") -> Non
         axes.plot(predicted, observed, "o", color=COLOURS[0], clip_on=False)
         axes.text(0.04, 0.95, f"Mean gap {100 * curve.error:.1f} points", va="top", color=MUTED)
         axes.set(xlim=(0, 1), ylim=(0, 1), aspect=1)
-        label_axes(axes, "Predicted chance", "Share chosen", name if len(curves) > 1 else "")
+        label_axes(axes, "Predicted chance", share, name if len(curves) > 1 else "")
         as_percent(axes.xaxis, axes.yaxis)
 
 

@@ -92,7 +92,7 @@ def panels(canvas: "Canvas", count: int) -> list["Axes"]:
 
 
 def legend(canvas: "Canvas", handles: Sequence[Any], names: Sequence[str]) -> None:
-    labels = [*map(_shortened, names)]
+    labels = [*map(shortened, names)]
     canvas.legend(handles, labels, loc="outside lower center", ncols=_legend_columns(names), handlelength=2.4)
 
 
@@ -102,13 +102,14 @@ def legend_height(names: Sequence[str]) -> float:
 
 
 def _legend_columns(names: Sequence[str]) -> int:
-    widths = [len(_shortened(name)) + 9 for name in names]
+    widths = [len(shortened(name)) + 9 for name in names]
     return max(1, len(names)) if sum(widths) <= _LINE else _LINE // max(widths)
 
 
-def _shortened(name: str) -> str:
+def shortened(name: str, most: int = _LONGEST_NAME) -> str:
     name = " ".join(name.split())
-    return name if len(name) <= _LONGEST_NAME else f"{name[:24]}…{name[-19:]}"
+    tail = most // 2 - 3
+    return name if len(name) <= most else f"{name[: most - tail - 1]}…{name[-tail:]}"
 
 
 def label_axes(axes: "Axes", x: str, y: str, title: str = "") -> None:

@@ -25,8 +25,15 @@ from treatwise.report.plan_blocks import economics_blocks, plan_blocks, plan_sub
 from treatwise.report.policy_picture import policy_blocks
 from treatwise.report.practice_blocks import practice_blocks, practice_subgroups
 from treatwise.report.simulated_blocks import ground_truth_blocks
-from treatwise.report.spreadsheets import write_forecasts, write_predictions
+from treatwise.report.spreadsheets import (
+    write_forecasts,
+    write_least_expected,
+    write_predictions,
+    write_regimens,
+)
+from treatwise.report.timing_blocks import timing_blocks
 from treatwise.report.validation import summarise
+from treatwise.report.variation_blocks import variation_blocks
 from treatwise.report.withholding import withhold
 from treatwise.report.wording import FEW, counted, spelled
 from treatwise.study import Study
@@ -36,7 +43,7 @@ from treatwise.study import Study
 class Evaluation:
     """What held-out patients say about a study's practice model and plan. An absent half is None.
 
-    `held_out` and `forecasts` are patient rows, which reach predictions.csv and forecasts.csv alone.
+    `held_out` and `forecasts` are patient rows, which reach only the files that say that they hold them.
     """
 
     study: Study
@@ -48,6 +55,7 @@ class Evaluation:
     held_out: HeldOut | None
     forecasts: Forecasts | None
     _rows: dict[str, Writer] = field(default_factory=dict)
+    _unit: str = "day"
 
     @property
     def answers(self) -> tuple[Answer, ...]:
@@ -130,6 +138,12 @@ class Evaluation:
                 [*account_blocks(self.data, list(self._counts())), findings_table(self.findings)],
             ),
             ("practice", "Predicting usual practice", practice and practice_blocks(practice)),
+            (
+                "timing",
+                "When the next therapy starts",
+                practice and timing_blocks(practice.timing, self._unit),
+            ),
+            ("variation", "Where practice differs", practice and variation_blocks(practice.variation)),
             ("plan", "Would the plan help?", plan and plan_blocks(plan)),
             (
                 "policy",
@@ -180,10 +194,21 @@ def assemble(
     rows: dict[str, Writer] = {}
     if held_out:
         rows["predictions.csv"] = partial(write_predictions, held_out, records.ids, records.clock)
+    if held_out and held_out.regimens:
+        of_regimens = held_out.decisions, held_out.regimens, records.ids, records.clock
+        rows["regimens.csv"] = partial(write_regimens, *of_regimens)
+        rows["least-expected-patient-rows.csv"] = partial(write_least_expected, *of_regimens)
     if forecasts:
         rows["forecasts.csv"] = partial(write_forecasts, forecasts, records.ids, records.clock)
     found = (finding for part in (plan, practice, records) if part is not None for finding in part.findings)
     findings = tuple(dict.fromkeys(found))
     return Evaluation(
-        study, *withhold(records, practice, plan), findings, provenance, held_out, forecasts, rows
+        study,
+        *withhold(records, practice, plan),
+        findings,
+        provenance,
+        held_out,
+        forecasts,
+        rows,
+        records.clock.unit,
     )

@@ -42,6 +42,7 @@ def practice_blocks(practice: PracticeEvidence) -> Iterator[Block]:
     if practice.clusters:
         title = "The choice of cluster alone"
         yield _scores_table("clusters", title, practice, practice.clusters, "A cluster is a kind of therapy.")
+    yield from _regimens(practice)
     yield from _first_and_changes(practice)
     yield from _calibration(practice)
     yield from _labels(practice)
@@ -65,6 +66,28 @@ def _scores_table(
     key: str, title: str, practice: PracticeEvidence, comparison: Comparison, note: str
 ) -> Table:
     return Table(key, title, _score_columns(), _score_rows(practice, comparison), note, lead=0)
+
+
+def _regimens(practice: PracticeEvidence) -> Iterator[Block]:
+    if (regimens := practice.regimens) is None:
+        return
+    yield Text(
+        "A regimen is named only if it matches exactly: every cluster started, and every value of the columns "
+        f"that make a regimen. The one that the model named first had a mean probability of {regimens.claimed:.1%}.",
+        "Whole regimens",
+    )
+    tables = (regimens.first, regimens.among_three, regimens.first_gains, regimens.among_three_gains)
+    rows: list[list[Cell]] = [
+        [model_name(model), *(each.get(model) for each in tables)]
+        for model in (practice.main, *BASELINES[::-1])
+    ]
+    columns = [Column("Model"), Column("Named first", ".1%"), Column("Among three", ".1%")]
+    columns += [Column("The model's gain, first", "+.1%"), Column("The model's gain, among three", "+.1%")]
+    note = (
+        "Gains are paired differences, in percentage points. regimens.csv has each decision's likeliest regimens, "
+        "and least-expected-patient-rows.csv the decisions to audit first. Both hold patient rows."
+    )
+    yield Table("regimens", "How often the regimen given was named", columns, rows, note, lead=0)
 
 
 def _first_and_changes(practice: PracticeEvidence) -> Iterator[Block]:
@@ -94,6 +117,8 @@ def _calibration(practice: PracticeEvidence) -> Iterator[Block]:
     named = {"Clusters": practice.cluster_calibration, "Features": practice.feature_calibration}
     curves = {name: curve for name, curve in named.items() if curve}
     text = "A model is calibrated if what it gives a chance of 30% is chosen 30% of the time."
+    if total := practice.expected_total:
+        text += f" Over all labels, it expected {total:.1%} of the choices that were made."
     if sets := practice.sets:
         text += (
             " Each prediction also has a shortlist of clusters (a conformal set), meant to hold every "

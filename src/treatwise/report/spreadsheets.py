@@ -1,17 +1,21 @@
 """CSV files in which users' text stays text when a spreadsheet opens them."""
 
 import csv
+import json
 import re
 from collections.abc import Iterable, Iterator
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from treatwise.arrays import Array
+from treatwise.arrays import Array, runs
 from treatwise.estimate import Estimate
 from treatwise.evidence.held_out import HeldOut
+from treatwise.evidence.practice.regimens import RankedRegimens
 from treatwise.planning.statespace.forecasts import Forecasts
+from treatwise.practice.decisions import Decisions
 from treatwise.records.clock import Clock
 from treatwise.report.document import Cell, Table
 
@@ -21,6 +25,7 @@ if TYPE_CHECKING:
 _FORMULA = re.compile(r"[\t\r]|\s*[-=+@＝＋－＠]")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)")
 _CELLS_AT_ONCE = 1_000_000
+_AUDITED = 500
 
 
 def inert(text: str) -> str:
@@ -66,6 +71,53 @@ def write_predictions(held_out: HeldOut, ids: Array, clock: Clock, path: Path) -
             yield rows.append_column("probability", pa.array(values.ravel()))
 
     _write_rows(slices(), path)
+
+
+def write_regimens(
+    decisions: Decisions, regimens: RankedRegimens, ids: Array, clock: Clock, path: Path
+) -> None:
+    """A row for each of the likeliest regimens at each held-out decision."""
+    import pyarrow as pa
+
+    keys, names = _keys(decisions.patient, decisions.time, ids, clock), _as_json(regimens.names)
+
+    def slices() -> Iterator["pa.Table"]:
+        for some in runs(len(decisions), _CELLS_AT_ONCE // regimens.ranked.shape[1]):
+            row, rank = np.nonzero(regimens.ranked[some] >= 0)
+            row += some.start
+            rows = keys.take(row).append_column("rank", pa.array(rank + 1))
+            rows = rows.append_column("regimen", names.take(regimens.ranked[row, rank]))
+            yield rows.append_column("probability", pa.array(regimens.probabilities[row, rank], pa.float32()))
+
+    _write_rows(slices(), path)
+
+
+def write_least_expected(
+    decisions: Decisions, regimens: RankedRegimens, ids: Array, clock: Clock, path: Path
+) -> None:
+    """The held-out decisions whose regimen was least likely, beside the one that was expected in its place."""
+    import pyarrow as pa
+
+    unexpected = np.flatnonzero(regimens.rank > 0)
+    row = unexpected[np.argsort(regimens.chance[unexpected], kind="stable")[:_AUDITED]]
+    labels = decisions.hierarchy.labels
+    columns = {
+        "regimen": _as_json(compress(labels, each) for each in decisions.chosen[row] & regimens.within),
+        "probability": pa.array(regimens.chance[row], pa.float32()),
+        "upper_bound": pa.array(~regimens.in_catalogue[row]),
+        "expected": _as_json(regimens.names).take(regimens.ranked[row, 0]),
+        "expected_probability": pa.array(regimens.probabilities[row, 0], pa.float32()),
+    }
+    rows = _keys(decisions.patient[row], decisions.time[row], ids, clock)
+    for name, column in columns.items():
+        rows = rows.append_column(name, column)
+    _write_rows([rows], path)
+
+
+def _as_json(regimens: Iterable[Iterable[str]]) -> "pa.Array":
+    import pyarrow as pa
+
+    return pa.array([json.dumps(list(each), ensure_ascii=False) for each in regimens], pa.string())
 
 
 def write_forecasts(forecasts: Forecasts, ids: Array, clock: Clock, path: Path) -> None:

@@ -35,6 +35,9 @@ def _of_practice(practice: PracticeEvidence) -> Iterator[Performance]:
     if practice.overall:
         for measure, value in practice.overall.scores[practice.main].items():
             yield Performance(MEASURES[measure][0], value)
+    if practice.regimens:
+        yield Performance("Regimen named first", practice.regimens.first[practice.main])
+        yield Performance("Regimen among three", practice.regimens.among_three[practice.main])
     if practice.sets:
         yield Performance("Shortlist right", practice.sets.coverage)
     for each in practice.subgroups:

@@ -88,6 +88,10 @@ def in_units(name: str, unit: str) -> str:
     return f"{name} ({unit})" if unit else name
 
 
+def span(time: float, unit: str) -> str:
+    return f"{time:,.10g} {unit}{'s' * (time != 1)}"
+
+
 def money(amount: float, currency: str) -> str:
     return f"{amount:,.10g} {currency}".rstrip()
 

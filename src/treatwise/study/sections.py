@@ -75,6 +75,8 @@ class TherapySource(Source):
     path: Name | None = None
     path_separator: Name = "|"
     levels: Names = ()
+    end: Name | None = None
+    drug_names: Name | None = None
     refill_within: float | None = Field(default=None, gt=0)
     rare_below: int | None = Field(default=None, ge=2)
 
@@ -104,9 +106,13 @@ class FollowUpSource(Source):
 
 
 class Regimen(Settings):
-    """`[regimen]`: therapies that start `within` this long of a decision belong to that decision."""
+    """`[regimen]`: therapies that start `within` this long of a decision belong to that decision.
 
-    within: float = Field(gt=0)
+    A regimen is the clusters started and their values in the columns `of`: by default, every `any_of` column.
+    """
+
+    within: float | None = Field(default=None, gt=0)
+    of: Names | None = None
 
 
 class Card(Settings):

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
-from treatwise.study.names import category_key
+from treatwise.study.names import category_key, column_key, did_you_mean
+from treatwise.study.pathways import PathwaySettings
 from treatwise.study.plan import Outcome, Plan
 from treatwise.study.practice import PracticeSettings
 from treatwise.study.sections import Card, EventSource, FollowUpSource, Patients, Regimen, TherapySource
@@ -30,6 +31,7 @@ class Study(Defaults):
     outcome: Outcome | None = None
     plan: Plan | None = None
     practice: PracticeSettings = PracticeSettings.model_validate({})
+    pathways: PathwaySettings = PathwaySettings.model_validate({})
     card: Card = Card()
 
     _folder: Path = PrivateAttr(default_factory=Path)
@@ -52,6 +54,11 @@ class Study(Defaults):
         named |= {"follow_up": self.follow_up, "outcome": self.outcome, "plan": self.plan}
         return {name: section for name, section in named.items() if section}
 
+    @property
+    def regimen_of(self) -> tuple[str, ...] | None:
+        """The columns that make a regimen; None for every `any_of` column."""
+        return self.regimen.of if self.regimen else None
+
     def completed(self, section: S) -> S:
         """`section`, with what it leaves unsaid taken from the top of the file."""
         unsaid = Defaults.model_fields.keys() - section.model_fields_set
@@ -59,6 +66,21 @@ class Study(Defaults):
             unsaid -= {"format"}
         defaults = {key: getattr(self, key) for key in unsaid & self.model_fields_set}
         return section.model_copy(update=defaults | {"missing": (*self.missing, *section.missing)})
+
+    @model_validator(mode="after")
+    def _names_its_own_columns(self) -> Self:
+        features = [column for section in self.therapies.values() for column in section.columns]
+        patients = self.patients or Patients()
+        described = [*patients.features, *patients.subgroups, *filter(None, [patients.site])]
+        for key, named, known, where in (
+            ("regimen.of", self.regimen_of or (), features, "`any_of` or `one_of` of a therapy"),
+            ("practice.variation_by", self.practice.variation_by, described, "`subgroups` of [patients]"),
+        ):
+            for column in named:
+                if column_key(column) not in map(column_key, known):
+                    remedy = did_you_mean(column, known) or f"Add it to the {where}"
+                    raise ValueError(f"`{key}` names '{column}', which the study does not read. {remedy}")
+        return self
 
     @model_validator(mode="after")
     def _asks_something(self) -> Self:

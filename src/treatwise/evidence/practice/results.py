@@ -1,6 +1,7 @@
 """What an evaluation of the practice model found. A count is None where it would give a small group away."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from treatwise.estimate import Estimate
 from treatwise.evidence.held_out import SplitKind
@@ -76,12 +77,69 @@ class SubgroupScores:
 
 
 @dataclass(frozen=True)
+class RegimenScores:
+    """By model, how often the regimen given was named `first` and `among_three`; and the model's paired gains.
+
+    `claimed` is the mean probability of the regimen that the study's model named first.
+    """
+
+    first: dict[str, Estimate]
+    among_three: dict[str, Estimate]
+    first_gains: dict[str, Estimate]
+    among_three_gains: dict[str, Estimate]
+    claimed: float
+
+
+@dataclass(frozen=True)
+class TimingScores:
+    """The chance of a start within `time`. `gain` is the fall in Brier score from giving everyone one chance."""
+
+    time: float
+    predicted: float
+    observed: Estimate
+    brier: Estimate
+    gain: Estimate
+    calibration: Calibration
+
+
+@dataclass(frozen=True)
+class UnitUse:
+    """How many of one unit's decisions chose a label. It is flagged below `low` and above `high`."""
+
+    level: str
+    observed: int | None
+    expected: float
+    low: float
+    high: float
+    flag: Literal["higher", "lower"] | None
+
+
+@dataclass(frozen=True)
+class LabelVariation:
+    """`spread` is the standard deviation of the units' log-odds that the limits allow for, beyond chance."""
+
+    label: str
+    spread: float
+    units: tuple[UnitUse, ...]
+
+
+@dataclass(frozen=True)
+class Variation:
+    """Use by the levels of a patient column, of which so many were large enough to be `compared`."""
+
+    variable: str
+    compared: int
+    labels: tuple[LabelVariation, ...]
+
+
+@dataclass(frozen=True)
 class PracticeEvidence:
     """The study's model, `main`, on held-out decisions. `rival` is the baseline with the best AUPRC.
 
     A part is None or empty where it does not apply or describes too few patients. `never_treated` is the
     share of patients with no therapy, who are in no figure here. `all_ranked` is whether every decision
-    chose a scored label, and so counts in the measures of ranking.
+    chose a scored label, and so counts in the measures of ranking. `expected_total` is the sum of all
+    labels' probabilities, as a multiple of the labels chosen.
     """
 
     split_kind: SplitKind
@@ -100,6 +158,10 @@ class PracticeEvidence:
     never_treated: float | None = None
     all_ranked: bool = True
     findings: tuple[Finding, ...] = ()
+    expected_total: Estimate | None = None
+    regimens: RegimenScores | None = None
+    timing: tuple[TimingScores, ...] = ()
+    variation: tuple[Variation, ...] = ()
 
     def __repr__(self) -> str:
         scores = self.overall.scores[self.main] if self.overall else {}

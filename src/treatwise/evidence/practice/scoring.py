@@ -7,6 +7,7 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
+from treatwise.estimate import Estimate
 from treatwise.evidence.disclosure import is_small
 from treatwise.evidence.held_out import HeldOut
 from treatwise.evidence.practice.calibration import calibration
@@ -14,11 +15,12 @@ from treatwise.evidence.practice.comparing import Contest, count_patients
 from treatwise.evidence.practice.doubts import doubts, left_out
 from treatwise.evidence.practice.labels import label_scores
 from treatwise.evidence.practice.metrics import FEWEST_POSITIVES, scored_labels, separable
-from treatwise.evidence.practice.resampling import interval, resampler_for
+from treatwise.evidence.practice.resampling import Resampler, interval, resampler_for
 from treatwise.evidence.practice.results import (
     BASELINES,
     Comparison,
     PracticeEvidence,
+    RegimenScores,
     SetScores,
     SubgroupScores,
 )
@@ -53,6 +55,8 @@ def score_practice(held_out: HeldOut, records: Records, study: Study, seed: int 
         rival=_strongest_baseline(overall),
         never_treated=_never_treated(records),
         all_ranked=contest.ranked_decisions == len(decisions),
+        expected_total=_expected_total(held_out, contest.resampler),
+        regimens=_regimen_scores(held_out, contest.resampler),
     )
     evidence = _with_labels(evidence, contest, held_out)
     evidence = _with_slices(evidence, contest, held_out, find_subgroups(study, records, scored))
@@ -63,6 +67,33 @@ def _check_probabilities(held_out: HeldOut) -> None:
     for model, values in held_out.probabilities.items():
         if not ((values >= -_ROUNDING) & (values <= 1 + _ROUNDING)).all():
             raise TreatwiseError(f"The model '{model}' gave probabilities that are NaN or outside 0 to 1.")
+
+
+def _expected_total(held_out: HeldOut, resampler: Resampler) -> Estimate:
+    decisions = held_out.decisions
+    expected = held_out.probabilities[held_out.main].sum(axis=1, where=decisions.known)
+    return interval(resampler.mean(expected, decisions.chosen.sum(axis=1)))
+
+
+def _regimen_scores(held_out: HeldOut, resampler: Resampler) -> RegimenScores | None:
+    """None too where few patients' regimens were missed, whom the shares would count."""
+    if held_out.regimens is None:
+        return None
+    own = held_out.regimens.rank
+    if is_small(count_patients(held_out.decisions.patient[held_out.regimen_ranks["most-popular"] > 0])):
+        return None
+    ranks = {held_out.main: own, **held_out.regimen_ranks}
+    first, three = ({name: resampler.share(rank < top) for name, rank in ranks.items()} for top in (1, 3))
+    first_gains, three_gains = (
+        {
+            name: interval(resampler.mean((own < top).astype(float) - (rank < top)))
+            for name, rank in held_out.regimen_ranks.items()
+        }
+        for top in (1, 3)
+    )
+    return RegimenScores(
+        first, three, first_gains, three_gains, float(held_out.regimens.probabilities[:, 0].mean())
+    )
 
 
 def _strongest_baseline(overall: Comparison) -> str | None:

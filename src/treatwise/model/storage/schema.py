@@ -21,11 +21,17 @@ _RAMPS = Part("column low width if_missing centre")
 # Usual practice
 _HIERARCHY = Part(clusters=Part("name", features=Part("name one_of values")))
 _DECODER = Part("exclusive", hierarchy=_HIERARCHY)
+_TREES = Part("roots column threshold children steps labels base kind", profiles=Part("columns scores"))
+_NETWORK = Part("weights kind", ramps=_RAMPS)
+_WEIGHTING = Part("base weights intercepts", decoder=_DECODER)
 _BLEND = Part(
     "kind",
-    trees=Part("roots column threshold children steps labels base kind", profiles=Part("columns scores")),
-    network=Part("weights kind", ramps=_RAMPS),
-    weighting=Part("base weights", decoder=_DECODER),
+    trees=_TREES,
+    network=_NETWORK,
+    weighting=_WEIGHTING,
+    regimens=Part(
+        "weights intercepts rest", catalogue=Part("within members recorded"), trees=_TREES, network=_NETWORK
+    ),
 )
 _PAPER_NETWORK = Part(
     "weights kind", architecture=Part("encoder", decoder=_DECODER), coding=Part(traits=_RAMPS, numbers=_RAMPS)
@@ -43,6 +49,7 @@ _PRACTICE = Part(
     vocabulary=_VOCABULARY,
     predictor=_PREDICTOR,
     pace=Part("first gap longest_wait whole_days"),
+    timing=Part("times edges", trees=_TREES, network=_NETWORK, weighting=_WEIGHTING),
 )
 
 # The plan

@@ -21,6 +21,8 @@ from treatwise.practice.models.decoder import base_logits, log_loss, sigmoid
 from treatwise.practice.models.trees import Profiles, Trees
 
 MOST_LABELS = 128
+STRETCH = 1.3
+"""More rows, and shorter strides, bear a longer way than the scouts found."""
 _FEWEST_CASES = 4
 _LEAF_PENALTY = 6.0
 _NOISE = 0.4
@@ -76,11 +78,15 @@ def scout_trees(
 
 
 def fit_trees(
-    inputs: Inputs, decisions: Decisions, scouts: list[Scouted], slowest: float, seed: int
+    inputs: Inputs,
+    decisions: Decisions,
+    scouts: list[Scouted],
+    slowest: float,
+    seed: int,
+    stretch: float = STRETCH,
 ) -> Trees:
-    """Boost on every row, as far as the scouts went and on the columns that served them, in shorter strides."""
-    # More rows, and shorter strides, bear a longer way than the scouts found.
-    distance = 1.3 * float(np.mean([scout.distance for scout in scouts]))
+    """Boost on every row, `stretch` times as far as the scouts went, in shorter strides and on their columns."""
+    distance = stretch * float(np.mean([scout.distance for scout in scouts]))
     affordable = min(_MOST_ROUNDS, _ROUNDS_BY_ROOT / len(decisions) ** 0.5)
     rate = float(np.clip(distance / affordable, slowest, _FASTEST_RATE))
     gain = np.sum([scout.gain for scout in scouts], axis=0)

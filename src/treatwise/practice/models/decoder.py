@@ -18,6 +18,15 @@ def sigmoid(logits: Any) -> Any:
     return 1 / (1 + xp.exp(-xp.clip(logits, -_LIMIT, _LIMIT)))
 
 
+def logit(probability: Array) -> Array:
+    return np.asarray(np.log(probability) - np.log1p(-probability))
+
+
+def softmax(logits: Annotated[Array, "row class"]) -> Annotated[Array, "row class"]:
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+
+
 def log_loss(probability: Any, chosen: Any, counted: Any) -> Any:
     """Binary cross-entropy, summed over the cells that are `counted`."""
     xp = probability.__array_namespace__()

@@ -1,0 +1,1 @@
+"""Treatment pathways: from exposures to eras, combinations and lines."""

@@ -1,0 +1,1 @@
+"""Whether and when: the chance that a new therapy starts within stated times."""
