@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from treatwise.api import describe as describe
     from treatwise.api import evaluate as evaluate
     from treatwise.api import fit as fit
     from treatwise.api import simulate as simulate
@@ -22,6 +23,7 @@ _MODULES = {
     "Model": "model.model",
     "TreatwiseError": "errors",
     "check": "checking",
+    "describe": "api",
     "evaluate": "api",
     "fit": "api",
     "load_model": "model.model",

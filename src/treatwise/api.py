@@ -1,4 +1,4 @@
-"""The public verbs: evaluate, fit and simulate."""
+"""The public verbs: describe, evaluate, fit and simulate."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,7 +23,16 @@ from treatwise.study import Study, StudyOrPath, as_study
 
 if TYPE_CHECKING:
     from treatwise.evidence.simulation.simulated import Simulation
+    from treatwise.report.description import Description
     from treatwise.report.evaluation import Evaluation
+
+
+def describe(study: StudyOrPath) -> "Description":
+    """The study's patient flow, baseline table, treatment pathways and survival curves. No model is fitted."""
+    from treatwise.report.description import describe_records
+
+    study = as_study(study)
+    return describe_records(study, read_records(study))
 
 
 def evaluate(

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from treatwise.findings import Finding
+from treatwise.records.checks.drug_names import suggest_drug_names
 from treatwise.records.checks.review import deciding_patients, review
-from treatwise.records.checks.synonyms import Suggestion, suggest_synonyms
+from treatwise.records.checks.synonyms import Suggestion, merged, suggest_synonyms
 from treatwise.records.read import read_records
 from treatwise.records.records import Records, SetAside
 from treatwise.study import Study, StudyOrPath, as_study
@@ -99,7 +100,7 @@ def check(study: StudyOrPath) -> Check:
         ),
         set_aside=set_aside,
         findings=records.findings,
-        synonyms=suggest_synonyms(records),
+        synonyms=merged(suggest_drug_names(study, records), suggest_synonyms(records)),
     )
 
 
@@ -138,7 +139,7 @@ def _doubts(result: Check) -> Iterator[str]:
     for finding in sorted(result.findings, key=lambda each: each.severity == "note"):
         yield textwrap.fill(f"{finding.severity.title()}: {finding.message}", _WIDTH, subsequent_indent="  ")
     for (source, column), pairs in groupby(result.synonyms, lambda each: (each.source, each.column)):
-        yield f"\nNear-identical spellings in '{column}' of '{source}'. Possible `synonyms`:"
+        yield f"\nNear-identical spellings, or names of one drug, in '{column}' of '{source}'. Possible `synonyms`:"
         for pair in pairs:
             yield "  " + " = ".join(
                 json.dumps(text, ensure_ascii=False) for text in (pair.spelling, pair.meaning)

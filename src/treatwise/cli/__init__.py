@@ -10,6 +10,7 @@ import typer
 
 from treatwise.cli.check import check
 from treatwise.cli.demo import demo
+from treatwise.cli.describe import describe
 from treatwise.cli.evaluate import evaluate
 from treatwise.cli.export import export
 from treatwise.cli.fit import fit
@@ -24,7 +25,7 @@ from treatwise.errors import TreatwiseError
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (demo, init, check, evaluate, fit, recommend, simulate, update, serve, export):
+for command in (demo, init, check, describe, evaluate, fit, recommend, simulate, update, serve, export):
     app.command()(command)
 
 

@@ -13,7 +13,7 @@ from treatwise.study import Study
 
 _MOST_LEVELS = 20
 _CHOSEN_VARIABLES = 4
-_FEW_NUMBERS = 5
+FEW_NUMBERS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,16 +31,16 @@ def find_subgroups(
     Numbers are cut in thirds. Small levels are pooled, with a larger one if need be, so a variable's
     subgroups always hold every patient and subtraction reveals nothing.
     """
-    splits = [_split(name, column, among) for name, column in records.groups.items() if name != "fold"]
+    splits = [split_by(name, column, among) for name, column in records.groups.items() if name != "fold"]
     if not (study.patients and study.patients.subgroups):
         wanted = len(splits) + _CHOSEN_VARIABLES
         for name, column in records.features.items():
-            if len(splits) < wanted and (split := _split(name, column, among)):
+            if len(splits) < wanted and (split := split_by(name, column, among)):
                 splits.append(split)
     return tuple(subgroup for split in splits for subgroup in split)
 
 
-def _split(variable: str, column: Column, among: Array) -> list[Subgroup]:
+def split_by(variable: str, column: Column, among: Array) -> list[Subgroup]:
     places, levels = (
         (column.values, column.categories) if column.categories is not None else _cut(column.values, among)
     )
@@ -62,7 +62,7 @@ def _cut(values: Array, among: Array) -> tuple[Array, tuple[str, ...]]:
     """Each patient's level, or -1, and the levels' names."""
     present = values[among & ~np.isnan(values)]
     distinct = np.unique(present)
-    if len(distinct) <= _FEW_NUMBERS:
+    if len(distinct) <= FEW_NUMBERS:
         places, names = np.searchsorted(distinct, values), [f"{value:g}" for value in distinct]
     else:
         # Rounded, so that a boundary is nobody's exact measurement.

@@ -40,8 +40,7 @@ class ColumnReader:
     def synonyms(self, section: Source, column: str) -> dict[str, str]:
         if not isinstance(section.synonyms, str):
             return synonyms_of(column, section.synonyms)
-        file = Path(str(locate(section.synonyms, self.folder)))
-        return synonyms_of(column, _synonyms_in(file, file.stat().st_mtime_ns))
+        return synonyms_of(column, synonyms_in(section.synonyms, self.folder))
 
     def numbers(self, cells: Cells, section: Source) -> Numbers:
         return read_numbers(cells, section, self.synonyms(section, cells.column))
@@ -111,6 +110,11 @@ class ColumnReader:
             self.findings.append(Finding("numbers-and-text", message))
             return False
         return True
+
+
+def synonyms_in(path: str, folder: Path) -> Mapping[str, str]:
+    file = Path(str(locate(path, folder)))
+    return _synonyms_in(file, file.stat().st_mtime_ns)
 
 
 @lru_cache(maxsize=32)

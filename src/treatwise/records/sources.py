@@ -93,7 +93,7 @@ class Sources:
         if not beside and (given := self._given(name, section)):
             return from_memory(self.study.tables[given], given)
         if section.format not in ("omop", "fhir", "meds", "redcap"):
-            return self._plain_reader(name, section, beside)(table, wanted, None)
+            return self.plain_reader(name, section, beside)(table, wanted, None)
         key = (section.format, section.source)
         with self._exports_lock:
             if key not in self._exports:
@@ -105,7 +105,7 @@ class Sources:
         if section.format == "omop":
             from treatwise.records.formats.omop import Omop
 
-            return Omop(self._plain_reader(name, section, beside=False))
+            return Omop(self.plain_reader(name, section, beside=False))
         if section.format == "fhir":
             from treatwise.records.formats.fhir import Fhir, resources_in
 
@@ -120,7 +120,7 @@ class Sources:
 
         return Redcap.at(self._place(name, section), section)
 
-    def _plain_reader(self, name: str, section: Source, beside: bool) -> ReadTable:
+    def plain_reader(self, name: str, section: Source, beside: bool) -> ReadTable:
         """With `beside`, a file that holds one table stands for its folder."""
         if is_database(section.source):
             from treatwise.records.formats.database import read_database

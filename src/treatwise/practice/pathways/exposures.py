@@ -28,6 +28,9 @@ class Exposures:
     start: Annotated[Array, "exposure"]
     end: Annotated[Array, "exposure"]
 
+    def spell(self, treatments: Collection[int]) -> str:
+        return " + ".join(sorted((self.names[each] for each in treatments), key=str.casefold))
+
 
 def therapy_exposures(records: Records, of: Collection[str] | None) -> Exposures:
     """A treatment is a value of a regimen's columns or, at a start that has none, the cluster itself.

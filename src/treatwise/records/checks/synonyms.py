@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,6 +42,19 @@ def suggest_synonyms(records: Records) -> tuple[Suggestion, ...]:
         for column, counts in columns.items()
         if len(counts) <= MOST_CATEGORIES
         for pair in _near_pairs(counts)
+    )
+
+
+def merged(names: Iterable[Suggestion], slips: Iterable[Suggestion]) -> tuple[Suggestion, ...]:
+    """Both kinds by column, with one meaning for each spelling. A slip of a brand's name means the generic one."""
+    meanings = {(each.source, each.column, each.spelling): each.meaning for each in names}
+    generic = {(*key[:2], meaning) for key, meaning in meanings.items()}
+    for each in slips:
+        if (key := (each.source, each.column, each.spelling)) not in generic:
+            meanings.setdefault(key, meanings.get((*key[:2], each.meaning), each.meaning))
+    columns = list(dict.fromkeys(key[:2] for key in meanings))
+    return tuple(
+        Suggestion(*key, meanings[key]) for key in sorted(meanings, key=lambda key: columns.index(key[:2]))
     )
 
 

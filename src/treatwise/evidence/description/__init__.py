@@ -1,0 +1,1 @@
+"""A cohort described as it is, with no model fitted."""
