@@ -68,7 +68,8 @@ def undated_reason(section: FollowUpSource, undated: Table, reader: ColumnReader
             "their last record, and survival is overstated. Give each death a date."
         )
         reader.findings.append(Finding("undated-deaths", message))
-    return "no date"
+        return "no date"
+    return "no death" if section.complete else "no date"
 
 
 def _died(section: FollowUpSource, table: Table, reader: ColumnReader) -> Annotated[Array, "row"]:

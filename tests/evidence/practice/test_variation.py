@@ -1,7 +1,7 @@
 import numpy as np
 from scipy.stats import binom
 
-from treatwise.evidence.practice.funnel import funnel
+from treatwise.evidence.practice.funnel import funnels, measure_use
 from treatwise.evidence.practice.variation import compare_units
 from treatwise.practice.decisions import plain_decisions
 from treatwise.records.records import Column
@@ -10,13 +10,17 @@ SITE = np.arange(3000) // 100
 EVERY = np.ones(30, dtype=bool)
 
 
+def funnel(*measured):
+    return funnels([measure_use(*measured, EVERY)], 0.05)[0]
+
+
 def sides(chosen, chance, patient=None):
     patient = np.arange(len(SITE)) if patient is None else patient
-    return funnel(chosen, np.broadcast_to(chance, SITE.shape), patient, SITE, EVERY, 0.05).side
+    return funnel(chosen, np.broadcast_to(chance, SITE.shape), patient, SITE).side
 
 
 def test_limits_are_those_of_the_binomial():
-    found = funnel(np.arange(3000) % 4 == 0, np.full(3000, 0.25), np.arange(3000), SITE, EVERY, 0.05)
+    found = funnel(np.arange(3000) % 4 == 0, np.full(3000, 0.25), np.arange(3000), SITE)
     exact = binom.ppf([0.05 / 60, 1 - 0.05 / 60], 100, 0.25)
     np.testing.assert_allclose([found.low[0], found.high[0]], exact, atol=1)
 

@@ -5,7 +5,7 @@ modified signed root of the deviance of a shift in its log-odds). That is scaled
 decisions, and for overdispersion after Spiegelhalter's funnel plots, and held against a Bonferroni limit.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -17,6 +17,8 @@ from treatwise.practice.models.decoder import logit, sigmoid
 
 FEWEST_UNITS = 10
 """With fewer, one unit that stands out cannot be told from overdispersion, and none is estimated."""
+_CLEAR = 3.0
+"""Standard errors of excess variance. `benchmarks/variation.py` shows the trade: power against false flags."""
 _STEP, _LIMIT = 0.25, 9.0
 """Decisions whose log-odds are this close are taken together, which bounds the work."""
 _WINSORISED, _WINSORISED_VARIANCE = 0.1, 0.678
@@ -41,20 +43,25 @@ class Funnel:
 
 @dataclass(frozen=True, eq=False)
 class _Trials:
-    """How many of each unit's decisions have each log-odds."""
+    """Cells of decisions that share a unit and their log-odds."""
 
-    counts: Annotated[Array, "unit bin"]
-    logits: Annotated[Array, "unit bin"]
+    units: int
+    unit: Annotated[Array, "cell"]
+    counts: Annotated[Array, "cell"]
+    logits: Annotated[Array, "cell"]
+
+    def total(self, values: Annotated[Array, "cell"] | float) -> Annotated[Array, "unit"]:
+        return np.bincount(self.unit, self.counts * values, self.units)
 
     def moments(self, shift: Annotated[Array, "unit"]) -> tuple[Array, Array]:
-        chance = sigmoid(self.logits + shift[:, None])
-        return (self.counts * chance).sum(axis=1), (self.counts * chance * (1 - chance)).sum(axis=1)
+        chance = sigmoid(self.logits + shift[self.unit])
+        return self.total(chance), self.total(chance * (1 - chance))
 
     def root(self, shift: Annotated[Array, "unit"]) -> Annotated[Array, "unit"]:
         """The normal deviate, r* = r + log(u / r) / r, of the count that is expected under `shift`."""
         mean, variance = self.moments(shift)
-        cumulant = np.logaddexp(0, self.logits + shift[:, None]) - np.logaddexp(0, self.logits)
-        size = np.sqrt(np.maximum(2 * (shift * mean - (self.counts * cumulant).sum(axis=1)), 1e-12))
+        cumulant = self.total(np.log1p(sigmoid(self.logits) * np.expm1(shift)[self.unit]))
+        size = np.sqrt(np.maximum(2 * (shift * mean - cumulant), 1e-12))
         correction = np.log(np.abs(shift) * np.sqrt(variance) / size + 1e-12) / np.maximum(size, 1)
         return np.asarray(np.sign(shift) * np.maximum(size + correction, 0))
 
@@ -62,51 +69,75 @@ class _Trials:
         return _solved(lambda shift: self.moments(shift)[0], count)
 
 
-def funnel(
+@dataclass(frozen=True, eq=False)
+class Use:
+    """One label's use by each unit. If the units are alike, `deviates` are standard normal."""
+
+    trials: _Trials
+    tested: Annotated[Array, "unit"]
+    observed: Annotated[Array, "unit"]
+    expected: Annotated[Array, "unit"]
+    deviates: Annotated[Array, "unit"]
+    scale: Annotated[Array, "unit"]
+    information: Annotated[Array, "unit"]
+
+    @property
+    def telling(self) -> Annotated[Array, "unit"]:
+        """The units with enough decisions in doubt to say anything of overdispersion."""
+        return np.asarray(self.tested & (self.information >= 1))
+
+
+def measure_use(
     chosen: Annotated[Array, "decision"],
     probability: Annotated[Array, "decision"],
     patient: Annotated[Array, "decision"],
     unit: Annotated[Array, "decision"],
     tested: Annotated[Array, "unit"],
-    alpha: float,
-) -> Funnel:
-    """Limits that the `tested` units, if all alike, cross with a chance of `alpha` in all. Each patient has one unit.
-
-    Probabilities are first shifted to the observed total, so that a unit is compared with the others.
-    """
-    units = len(tested)
-    logits = logit(probability.astype(float).clip(sigmoid(np.array(-_LIMIT)), sigmoid(np.array(_LIMIT))))
-    bins = int(2 * _LIMIT / _STEP) + 2
+) -> Use:
+    """Each patient has one unit. Probabilities are shifted to the observed total, so units face each other."""
+    units, bins = len(tested), int(2 * _LIMIT / _STEP) + 2
+    logits = logit(probability.astype(float).clip(1e-9, 1 - 1e-9)).clip(-_LIMIT, _LIMIT)
     cell = unit * bins + np.round((logits + _LIMIT) / _STEP).astype(int)
-    counts, sums = (np.bincount(cell, each, units * bins).reshape(units, bins) for each in (None, logits))
-    means = sums / np.maximum(counts, 1)
-    observed, decisions = np.bincount(unit, chosen, units), counts.sum(axis=1)
-    centre = _Trials(counts.reshape(1, -1), means.reshape(1, -1)).shift_to(observed.sum(keepdims=True))
-    trials = _Trials(counts, means + centre)
+    cells = np.flatnonzero(np.bincount(cell))
+    counts = np.bincount(cell)[cells]
+    means, observed = np.bincount(cell, logits)[cells] / counts, np.bincount(unit, chosen, units)
+    centre = _Trials(1, 0 * cells, counts, means).shift_to(observed.sum(keepdims=True))
+    trials = _Trials(units, cells // bins, counts, means + centre)
     expected, variance = trials.moments(np.zeros(units))
-    shift = trials.shift_to(np.minimum(np.maximum(observed, 0.5), decisions - 0.5))
-
+    shift = trials.shift_to(np.minimum(np.maximum(observed, 0.5), trials.total(1) - 0.5))
     design = _design_effects(chosen, sigmoid(logits + centre + shift[unit]), patient, unit, units)
     scale = design * np.maximum(1 - variance / variance.sum(), 1e-3)
-    information = variance / design
-    telling = tested & (information >= 1)
-    between = _between((trials.root(shift) / np.sqrt(scale))[telling], information[telling])
-    inflation = 1 + between * information
-    # The variance between units is itself estimated, so limits are Student's, by Satterthwaite's freedom.
-    freedom = _WINSORISED_VARIANCE * max(telling.sum() - 1, 1) / np.maximum(1 - 1 / inflation, 1e-3) ** 2
-    limit = -stdtrit(freedom, alpha / (2 * max(tested.sum(), 1))) * np.sqrt(scale * inflation)
-    low, high = (trials.moments(_solved(trials.root, side * limit))[0] for side in (-1, 1))
-    low, high = (
-        np.where(tested & (low > 0.5), low, 0),
-        np.where(tested & (high < decisions - 0.5), high, decisions),
+    return Use(
+        trials, tested, observed, expected, trials.root(shift) / np.sqrt(scale), scale, variance / design
     )
-    return Funnel(observed, expected, low, high, float(np.sqrt(between)))
+
+
+def funnels(uses: Sequence[Use], alpha: float) -> list[Funnel]:
+    """Limits that the tested units, if all alike, cross with a chance of `alpha` in all labels together.
+
+    A label's share of `alpha` follows its information, so that many rare labels cost the common ones little.
+    """
+    weights = np.array([each.information[each.tested].sum() for each in uses]) + 1e-9
+    shares = alpha * weights / weights.sum()
+    return [_funnel(*each) for each in zip(uses, _overdispersion(uses), shares, strict=True)]
+
+
+def _funnel(use: Use, between: float, alpha: float) -> Funnel:
+    trials, inflation = use.trials, 1 + between * use.information
+    # The variance between units is itself estimated, so limits are Student's, by Satterthwaite's freedom.
+    freedom = _WINSORISED_VARIANCE * max(use.telling.sum() - 1, 1) / np.maximum(1 - 1 / inflation, 1e-3) ** 2
+    limit = -stdtrit(freedom, alpha / (2 * max(use.tested.sum(), 1))) * np.sqrt(use.scale * inflation)
+    low, high = (trials.moments(_solved(trials.root, side * limit))[0] for side in (-1, 1))
+    decisions = trials.total(1)
+    low = np.where(use.tested & (low > 0.5), low, 0)
+    high = np.where(use.tested & (high < decisions - 0.5), high, decisions)
+    return Funnel(use.observed, use.expected, low, high, float(np.sqrt(between)))
 
 
 def _solved(rising: Callable[[Array], Array], target: Array) -> Array:
     """The shifts at which a rising function meets its `target`, by bisection."""
     shift = np.zeros(len(target))
-    for step in 8.0 / 2.0 ** np.arange(22):
+    for step in 8.0 / 2.0 ** np.arange(18):
         shift += step * np.where(rising(shift) < target, 1, -1)
     return shift
 
@@ -121,10 +152,21 @@ def _design_effects(chosen: Array, fitted: Array, patient: Array, unit: Array, u
     return np.asarray(1 + np.maximum(covariance / variance, max(covariance.sum() / variance.sum(), 0)))
 
 
-def _between(deviates: Array, information: Array) -> float:
-    """The variance of the units' log-odds, if their winsorised deviates vary by two standard errors too much."""
-    if len(deviates) < FEWEST_UNITS:
-        return 0.0
-    pulled = deviates.clip(*np.quantile(deviates, [_WINSORISED, 1 - _WINSORISED]))
-    excess = np.mean(pulled**2) / _WINSORISED_VARIANCE - 1
-    return float(excess / information.mean()) if excess > 2 * np.sqrt(2 / len(deviates)) else 0.0
+def _overdispersion(uses: Sequence[Use]) -> Annotated[Array, "label"]:
+    """The variance of the units' log-odds, from the excess in their winsorised deviates.
+
+    Estimating it costs power, so it is 0 unless the label's own excess is clear, or that of all labels together.
+    Then a label with little to tell by has at least the typical label's.
+    """
+    between, evidence = np.full((2, len(uses)), np.nan)
+    for place, use in enumerate(uses):
+        if len(deviates := use.deviates[use.telling]) >= FEWEST_UNITS:
+            pulled = deviates.clip(*np.quantile(deviates, [_WINSORISED, 1 - _WINSORISED]))
+            excess = np.mean(pulled**2) / _WINSORISED_VARIANCE - 1
+            between[place] = max(excess, 0) / use.information[use.telling].mean()
+            evidence[place] = excess / np.sqrt(2 / len(deviates))
+    told = ~np.isnan(evidence)
+    # Labels come in pairs that mirror or accompany each other, so two count as one.
+    if told.any() and evidence[told].mean() * np.sqrt(max(told.sum() / 2, 1)) > _CLEAR:
+        return np.asarray(np.fmax(between, np.median(between[told])))
+    return np.where(evidence > _CLEAR, between, 0)

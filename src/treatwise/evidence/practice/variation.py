@@ -7,7 +7,7 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.evidence.disclosure import is_small, withheld
-from treatwise.evidence.practice.funnel import funnel
+from treatwise.evidence.practice.funnel import Funnel, Use, funnels, measure_use
 from treatwise.evidence.practice.results import LabelVariation, UnitUse, Variation
 from treatwise.findings import SMALLEST_GROUP
 from treatwise.practice.decisions import Decisions
@@ -24,64 +24,52 @@ def compare_units(
     probabilities: Annotated[Array, "decision label"],
     of: Collection[str] | None,
 ) -> Variation | None:
-    """For the labels that make a regimen. None unless two levels of the patient `column` are large enough.
-
-    A label's share of `ALPHA` follows its variance, so that many rare labels cost the common ones little power.
-    """
+    """For the labels that make a regimen. None unless two levels of the patient `column` are large enough."""
     levels, place = np.unique(column.values[column.given], return_inverse=True)
     names = [column.categories[each] if column.categories else f"{each:.15g}" for each in levels]
     unit_of = np.full(len(column.values), len(names))
     unit_of[column.given] = place
 
     def patients(rows: Array) -> Annotated[Array, "unit"]:
-        return np.bincount(unit_of[np.unique(decisions.patient[rows])], minlength=len(names) + 1)
+        counted = np.bincount(decisions.patient[rows], minlength=len(unit_of)) > 0
+        return np.bincount(unit_of[counted], minlength=len(names) + 1)
 
     large = np.append(patients(np.ones(len(decisions), dtype=bool))[:-1] >= SMALLEST_GROUP, False)
-    chosen, known = decisions.chosen, decisions.known
-    labels = [
-        label
-        for label in np.flatnonzero(decisions.hierarchy.in_regimen(of))
-        if min(patients(rows).sum() for rows in (chosen[:, label], known[:, label] & ~chosen[:, label]))
-        >= SMALLEST_GROUP
-    ]
-    if large.sum() < 2 or not labels:
+    uses: dict[str, Use] = {}
+    hidden: list[Array] = []
+    for label in np.flatnonzero(decisions.hierarchy.in_regimen(of)):
+        chosen, known = decisions.chosen[:, label], decisions.known[:, label]
+        given, spared, tested = (
+            patients(chosen),
+            patients(known & ~chosen),
+            large & (patients(known) >= SMALLEST_GROUP),
+        )
+        if min(given.sum(), spared.sum()) >= SMALLEST_GROUP and tested.sum() > 1:
+            patient = decisions.patient[known]
+            use = measure_use(chosen[known], probabilities[known, label], patient, unit_of[patient], tested)
+            uses[decisions.hierarchy.labels[label]] = use
+            hidden.append(_hidden(given, tested) | np.array([*map(is_small, spared)]))
+    if not uses:
         return None
-    variance = (probabilities * (1 - probabilities) * known)[:, labels].sum(axis=0, dtype=float) + 1e-9
-
-    def compared() -> Iterator[LabelVariation]:
-        for label, share in zip(labels, variance / variance.sum(), strict=True):
-            rows = known[:, label]
-            patient, asked = decisions.patient[rows], patients(rows)
-            tested = large & (asked >= SMALLEST_GROUP)
-            found = funnel(
-                chosen[rows, label],
-                probabilities[rows, label],
-                patient,
-                unit_of[patient],
-                tested,
-                ALPHA * share,
-            )
-            given = patients(chosen[:, label])
-            spared = np.array([is_small(each) for each in patients(rows & ~chosen[:, label])])
-            hidden = _hidden(given, tested & ~spared)
-            units = tuple(
-                UnitUse(
-                    names[each],
-                    None if hidden[each] else int(found.observed[each]),
-                    float(found.expected[each]),
-                    float(found.low[each]),
-                    float(found.high[each]),
-                    (None, "higher", "lower")[found.side[each]],
-                )
-                for each in np.flatnonzero(tested)
-            )
-            yield LabelVariation(decisions.hierarchy.labels[label], found.spread, units)
-
-    return Variation(variable, int(large.sum()), tuple(compared()))
+    labels = (
+        LabelVariation(label, found.spread, tuple(_units(names, use, found, unshown)))
+        for (label, use), found, unshown in zip(
+            uses.items(), funnels(list(uses.values()), ALPHA), hidden, strict=True
+        )
+    )
+    return Variation(variable, int(large.sum()), tuple(labels))
 
 
-def _hidden(given: Annotated[Array, "unit"], shown: Annotated[Array, "unit"]) -> Annotated[Array, "unit"]:
-    """The units whose counts are withheld. Those that cannot be `shown` anyway are one cell of the total."""
-    hidden = ~shown
-    hidden[shown] = withheld(np.append(given[shown], given[~shown].sum()))[:-1]
+def _units(names: list[str], use: Use, found: Funnel, hidden: Array) -> Iterator[UnitUse]:
+    side = found.side
+    for each in np.flatnonzero(use.tested):
+        observed = None if hidden[each] else int(found.observed[each])
+        expected, low, high = (float(part[each]) for part in (found.expected, found.low, found.high))
+        yield UnitUse(names[each], observed, expected, low, high, (None, "higher", "lower")[side[each]])
+
+
+def _hidden(patients: Annotated[Array, "unit"], tested: Annotated[Array, "unit"]) -> Annotated[Array, "unit"]:
+    """The units whose counts are withheld. Those that are not `tested` are one cell of the total."""
+    hidden = ~tested
+    hidden[tested] = withheld(np.append(patients[tested], patients[~tested].sum()))[:-1]
     return hidden

@@ -46,6 +46,8 @@ PATIENT_COLUMNS = (
     "ethnicity",
     "marital_status",
     "language",
+    "death_date",
+    "deceased",
 )
 
 _EFFECTIVE = ("effectiveDateTime", "effectivePeriod.start", "effectiveInstant", "effectiveTiming.event")

@@ -80,6 +80,10 @@ def patient_row(resource: Resource, full_url: str) -> dict[str, str]:
         "ethnicity": census("ethnicity"),
         "marital_status": label(at(resource, "maritalStatus")),
         "language": label(at(resource, "communication.language")),
+        "death_date": text(resource, "deceasedDateTime"),
+        "deceased": "yes"
+        if resource.get("deceasedBoolean") is True or text(resource, "deceasedDateTime")
+        else "no",
     }
 
 
