@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure as Canvas
 
 _MOST_PLOTS, _MOST_NAMED = 6, 4
+_WIDENED = (
+    " They are not all alike: use varies among them by more than chance. The limits are widened for that, so a "
+    "level is flagged only if it is unusual even among these."
+)
 _COLUMNS = (
     Column("Label"),
     Column("Level"),
@@ -39,7 +43,7 @@ def variation_blocks(variation: Sequence[Variation]) -> Iterator[Block]:
         yield Text(
             f"Of {each.compared:,} levels that are large enough to compare, {len(flagged) or 'none'} "
             f"stand{'s' * (len(flagged) < 2)} out in any of {len(each.labels):,} labels. Were all alike, the chance "
-            f"of any flag would be {ALPHA:.0%}. Limits are wider for a label whose use varies widely among all levels.",
+            f"of any flag would be {ALPHA:.0%} at most.{_WIDENED * any(label.spread for label in each.labels)}",
             f"By {each.variable}",
         )
         rows = [_row(label, unit) for label in each.labels for unit in label.units]

@@ -156,17 +156,21 @@ def _overdispersion(uses: Sequence[Use]) -> Annotated[Array, "label"]:
     """The variance of the units' log-odds, from the excess in their winsorised deviates.
 
     Estimating it costs power, so it is 0 unless the label's own excess is clear, or that of all labels together.
-    Then a label with little to tell by has at least the typical label's.
+    Then a label's is raised towards the typical label's, by one standard error at most.
     """
-    between, evidence = np.full((2, len(uses)), np.nan)
+    between, error, evidence = np.full((3, len(uses)), np.nan)
     for place, use in enumerate(uses):
         if len(deviates := use.deviates[use.telling]) >= FEWEST_UNITS:
             pulled = deviates.clip(*np.quantile(deviates, [_WINSORISED, 1 - _WINSORISED]))
             excess = np.mean(pulled**2) / _WINSORISED_VARIANCE - 1
-            between[place] = max(excess, 0) / use.information[use.telling].mean()
-            evidence[place] = excess / np.sqrt(2 / len(deviates))
+            information, noise = use.information[use.telling].mean(), np.sqrt(2 / len(deviates))
+            between[place], error[place] = (
+                max(excess, 0) / information,
+                max(1 + excess, 1) * noise / information,
+            )
+            evidence[place] = excess / noise
     told = ~np.isnan(evidence)
     # Labels come in pairs that mirror or accompany each other, so two count as one.
     if told.any() and evidence[told].mean() * np.sqrt(max(told.sum() / 2, 1)) > _CLEAR:
-        return np.asarray(np.fmax(between, np.median(between[told])))
+        return np.asarray(np.fmax(between, np.fmin(np.median(between[told]), between + error)))
     return np.where(evidence > _CLEAR, between, 0)
