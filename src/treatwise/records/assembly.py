@@ -37,7 +37,7 @@ from treatwise.study.source import ROW_NUMBER, Source
 OpenSection = Callable[[str, Source], tuple[Table, Source] | None]
 """Gives a completed section's table, with the settings to read it by; or None, where there is no table."""
 
-_LOSSES = ("unknown patient", "no patient id", "no date", "out of range", AFTER_DEATH)
+_LOSSES = ("no patient id", "no date", "out of range")
 
 
 def sections_read(study: Study) -> dict[str, Source]:
@@ -289,11 +289,11 @@ def _gathered(
 
 
 def _heavy_losses(used: dict[str, Table], like: Schema | None) -> Iterator[Finding]:
-    """Among new patients, the rows of others are expected, and any other loss changes someone's advice."""
+    """Among new patients, rows of others or of the dead are harmless, and any other loss changes someone's advice."""
     for name, table in used.items():
         if not len(table) and not like:
             yield Finding("no-rows", f"No row of '{name}' is used. Check its source, and what it selects.")
-        for reason in _LOSSES[bool(like) :]:
+        for reason in _LOSSES if like else ("unknown patient", *_LOSSES, AFTER_DEATH):
             lost = table.left_out.get(reason, 0)
             if lost > (0 if like else 0.1 * (lost + len(table))):
                 share = "Some" if like else "More than a tenth"

@@ -23,6 +23,9 @@ class FollowUp:
     end: Annotated[Array, "patient"]
     died: Annotated[Array, "patient"]
 
+    def take(self, patients: Array) -> "FollowUp":
+        return FollowUp(self.end[patients], self.died[patients])
+
     def until(self, time: float) -> "FollowUp":
         """Censored at `time`, such as the close of the records."""
         return FollowUp(np.minimum(self.end, time), self.died & (self.end <= time))

@@ -96,7 +96,7 @@ def test_a_wait_ends_in_a_start_a_death_or_censoring():
 
 def test_no_landmark_sees_a_regimen_that_is_still_open():
     records = treatwise.read_records(waiting_room(300, regimen={"within": 20}))
-    landmarks = draw_landmarks(without_follow_up(records), waiting_time(records), 300, 30_000, 0)
+    landmarks = draw_landmarks(without_follow_up(records), waiting_time(records), 300, 200, 0)
     starts = records.events.take(records.have_role("therapy"))
     since = (landmarks.time[:, None] - starts.time)[landmarks.patient[:, None] == starts.patient]
     assert since[since > 0].min() > 20

@@ -90,7 +90,7 @@ def sum_up(
                 if len(patients := members[k, name]) >= SMALLEST_GROUP:
                     own = [lines[each][k : k + 2] for each in patients]
                     ends = name != OTHERS and exposures.has_ends[list(own[0][0].treatments)].all()
-                    part = FollowUp(followed.end[patients], followed.died[patients])
+                    part = followed.take(np.array(patients))
                     yield Step(k + 1, name, in_tens(len(patients)), *_medians(own, part, bool(ends), stated))
 
     whole = Counter(paths.values())

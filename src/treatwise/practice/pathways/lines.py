@@ -31,8 +31,9 @@ class Rules:
 
     @classmethod
     def of(cls, settings: PathwaySettings, clock: Clock, combining: bool = True) -> "Rules":
-        """Spans left unsaid are 0 in a unit of no known length, and for treatments that are never combined."""
-        usual = USUAL_SPAN / clock.days_a_unit if clock.days_a_unit and combining else 0
+        """Spans left unsaid are 0 unless time counts in days or longer, and for treatments that are never combined."""
+        days = clock.days_a_unit or 0
+        usual = USUAL_SPAN / days if days >= 1 and combining else 0
         settled: dict[str, Any] = {key: usual if value is None else value for key, value in settings}
         return cls(**settled)
 

@@ -85,7 +85,9 @@ def fit_timing(
 
 def timing_findings(records: Records, asked: Sequence[float] | None, given: Sequence[float]) -> list[Finding]:
     """Why a study that has follow-up, or that `asked` for times, is not `given` all of them."""
-    if not asked and (asked is not None or "follow_up" not in records.rows_read):
+    if not asked and (
+        asked is not None or not (records.deaths_complete or records.have_role("follow_up").any())
+    ):
         return []
     if waiting_time(records) is None:
         return [UNFOLLOWED]

@@ -1,11 +1,11 @@
 """Moments at which the wait for the next therapy is studied (landmarks), and how each wait ended."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
 
-from treatwise.arrays import Array
+from treatwise.arrays import Array, thinned
 from treatwise.records.follow_up import FollowUp
 from treatwise.records.records import Records
 
@@ -53,6 +53,10 @@ def draw_landmarks(records: Records, followed: FollowUp, horizon: float, most: i
     Whether a moment is drawn depends on nothing later than it, so the waits that follow are unbiased. None
     lies within a regimen that is still open, whose later starts the records already count as its first.
     """
+    if len(records) > most:
+        some = np.arange(len(records))[thinned(len(records), most)]
+        found = draw_landmarks(records.take(some), followed.take(some), horizon, most, seed)
+        return replace(found, patient=some[found.patient])
     random, events = np.random.default_rng(seed), records.events
     starts, within = events.take(records.have_role("therapy")), records.schema.regimen_within
     whole = bool((events.time % 1 == 0).all()) and horizon >= 10
