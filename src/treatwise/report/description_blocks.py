@@ -5,8 +5,9 @@ from functools import partial
 
 from treatwise.evidence.description.baseline import Characteristic
 from treatwise.evidence.description.cohort import Stage
-from treatwise.evidence.description.pathways import Pathways
+from treatwise.evidence.description.pathways import OTHERS, Pathways
 from treatwise.evidence.description.survival import Curve, Survival
+from treatwise.practice.pathways.lines import Rules
 from treatwise.report.description_charts import draw_pathways, draw_survival, pathways_height
 from treatwise.report.document import Block, Cell, Column, Figure, Table, Text
 from treatwise.report.drawing import legend_height
@@ -57,15 +58,11 @@ def pathway_blocks(pathways: Pathways | None, unit: str) -> Iterator[Block]:
         yield Text("Too few patients were treated for their pathways to be described.")
         return
     rules = pathways.rules
-    gap, window, shortest = (
-        span(float(f"{each:.3g}"), unit)
-        for each in (rules.era_collapse_size, rules.combination_window, rules.min_post_combination_duration)
-    )
+    first = {each.treatment: each.patients for each in pathways.steps if each.line == 1}
+    scattered = " Most first lines are too rare to name: fewer columns in `[regimen] of` would group them."
     yield Text(
-        f"Exposures to one treatment up to {gap} apart are one era. Eras that overlap by {window} or more are a "
-        f"combination, and a shorter overlap is a switch. What is left of an era for less than {shortest} is dropped. "
-        f"A treatment with no recorded end lasts until another starts, more than {window} after it. A line is each "
-        "stretch of one treatment or combination, so it need not be what an oncologist would count as one."
+        f"{_rules_in_words(rules, unit)} A line is each stretch of one treatment or combination, so it need not be "
+        f"what a clinician would count as one.{scattered * (2 * first.get(OTHERS, 0) > sum(first.values()))}"
     )
     moves: list[list[Cell]] = [
         [each.line, each.source, each.target, each.patients] for each in pathways.transitions
@@ -93,6 +90,18 @@ def pathway_blocks(pathways: Pathways | None, unit: str) -> Iterator[Block]:
     paths: list[list[Cell]] = [[" → ".join(each.treatments), each.patients] for each in pathways.paths]
     note = f"{_ROUNDED} A path ends where its patients' records do, or at line {rules.max_path_length}."
     yield Table("paths", "The commonest whole paths", [Column("Path"), Column("Patients")], paths, note)
+
+
+def _rules_in_words(rules: Rules, unit: str) -> str:
+    spans = (rules.era_collapse_size, rules.combination_window, rules.min_post_combination_duration)
+    if not any(spans):
+        return "Treatments that overlap are a combination, and one with no recorded end lasts until another starts."
+    gap, window, shortest = (span(float(f"{each:.3g}"), unit) for each in spans)
+    return (
+        f"Exposures to one treatment up to {gap} apart are one era. Eras that overlap by {window} or more are a "
+        f"combination, and a shorter overlap is a switch. What is left of an era for less than {shortest} is dropped. "
+        f"A treatment with no recorded end lasts until another starts, more than {window} after it."
+    )
 
 
 def survival_blocks(survival: Survival | None) -> Iterator[Block]:
