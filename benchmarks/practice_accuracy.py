@@ -1,7 +1,7 @@
 """The paper's Tables 1 and 2 on both cancer cohorts, beside the default's mean over three seeds."""
 
 import numpy as np
-from side_by_side import COHORTS, print_table
+from side_by_side import cohort, print_table
 
 import treatwise
 from treatwise.evidence.practice.metrics import metrics
@@ -15,13 +15,13 @@ MEASURES = {
     "brier": "Brier",
 }
 
-for cohort in ("breast_cancer", "fifteen_cancers"):
-    study = treatwise.load_study(COHORTS / cohort / "study.toml")
+for name in ("breast_cancer", "fifteen_cancers"):
+    study = cohort(name, regimen={"of": "drug"})
     runs = [treatwise.evaluate(study, paper=seed == 0, seed=seed).held_out for seed in range(3)]
     scores = {name: [metrics(runs[0].decisions, table)] for name, table in runs[0].probabilities.items()}
     scores["default"] += [metrics(run.decisions, run.probabilities["default"]) for run in runs[1:]]
     print_table(
-        (cohort, *MEASURES.values()),
+        (name, *MEASURES.values()),
         *(
             (model_name(name), *(f"{np.mean([each[key] for each in found]):.3f}" for key in MEASURES))
             for name, found in scores.items()
