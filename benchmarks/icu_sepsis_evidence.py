@@ -11,6 +11,7 @@ import numpy as np
 
 from treatwise.evidence.off_policy.estimators import Episodes, RegressionEstimators, Target
 from treatwise.evidence.off_policy.intervals import instability, mean_interval
+from treatwise.evidence.off_policy.states import States
 
 EPISODES, PARTS, ABSORBING, SURVIVED = 10_000, 5, 713, 714
 
@@ -88,11 +89,16 @@ def estimate(world, steps, learned):
     facts = np.column_stack([np.ones(len(facts)), (facts - facts.mean(0)) / facts.std(0).clip(1e-9)])
     reward = by_visit((after == SURVIVED)[:, None] * 1.0)
     episodes = Episodes(
-        by_visit(facts), by_visit(visit >= 0), by_visit(action, -1), reward, np.arange(EPISODES) % PARTS, 25
+        States(by_visit(facts)),
+        by_visit(visit >= 0),
+        by_visit(action, -1),
+        reward,
+        np.arange(EPISODES) % PARTS,
+        25,
     )
     chances = np.where(follows[:, None], taken, policy.astype(np.float32))
     target = Target(by_visit(chances), by_visit(ratio), np.zeros_like(reward))
-    robust, _ = RegressionEstimators(episodes).scores(target)
+    robust, _ = RegressionEstimators(episodes).influences(target)
     departures = np.stack([(each.policy - each.clinicians)[state[::50]] for each in learned])
     return mean_interval(robust.values[:, 0], instability(departures))
 

@@ -12,9 +12,8 @@ from joblib import Parallel, delayed
 
 from treatwise.demo.clinic import CLINICS
 from treatwise.estimate import Estimate
-from treatwise.evidence.off_policy.cross_fit import fit_folds
-from treatwise.evidence.off_policy.estimation import Estimation
-from treatwise.evidence.plan.verdict import judge
+from treatwise.evidence.plan.folds import fit_folds
+from treatwise.evidence.plan.judging import judge_plans
 
 FRESH_PATIENTS = 1000
 
@@ -46,14 +45,14 @@ def holds(interval, truth):
 
 
 def try_clinic(clinic, patients, seed, folds=5):
-    cross_fit = fit_folds(clinic, clinic.courses(patients, seed), np.arange(patients) % folds, seed)
-    estimation, truths = Estimation(cross_fit), []
-    for part, fit in enumerate(cross_fit.fits):
+    held = fit_folds(clinic, clinic.courses(patients, seed), np.arange(patients) % folds, seed)
+    judged, truths = judge_plans(held), []
+    for part, planner in enumerate(held.planners):
         fresh = (FRESH_PATIENTS, 1_000_000 + folds * seed + part)
-        plan, usual = clinic.value(fit.planner, *fresh), clinic.value(clinic.usual, *fresh)
+        plan, usual = clinic.value(planner, *fresh), clinic.value(clinic.usual, *fresh)
         truths.append([np.mean(plan.net_benefit - usual.net_benefit), np.mean(plan.outcome - usual.outcome)])
-    values, (gain, outcome) = estimation.plan.robust.values(), np.mean(truths, axis=0).round(6)
-    return Result(judge(estimation).verdict, values.net_benefit_gain, gain, values.outcome_gain, outcome)
+    values, (gain, outcome) = judged.plan.robust.values(), np.mean(truths, axis=0).round(6)
+    return Result(judged.judgement.verdict, values.net_benefit_gain, gain, values.outcome_gain, outcome)
 
 
 def line(name, results):

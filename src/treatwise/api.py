@@ -11,7 +11,6 @@ import numpy as np
 from treatwise.arrays import listed
 from treatwise.checking import reviewed
 from treatwise.errors import TreatwiseError
-from treatwise.model.card import Validation
 from treatwise.model.fitting import find_cases, fit_model, provenance, records_digest, settings_digest
 from treatwise.model.mismatch import changed_settings
 from treatwise.model.model import Model, load_model
@@ -23,6 +22,7 @@ from treatwise.study import Study, StudyOrPath, as_study
 
 if TYPE_CHECKING:
     from treatwise.evidence.simulation.simulated import Simulation
+    from treatwise.report.carried import Carried
     from treatwise.report.evaluation import Evaluation
 
 
@@ -90,16 +90,19 @@ def fit(
 ) -> Model:
     """Fit the study's models on all of its patients and, for a plan, estimate its verdict.
 
-    `evidence` is an evaluation of the same study, or its folder, for the model card. `records` stand in
-    for the study's sources. A scikit-learn-style `classifier` gives the paper's planner personal transitions.
+    `evidence` is an evaluation of the same study, or its folder: the model carries its verdict and its figures.
+    `records` stand in for the study's sources. A scikit-learn-style `classifier` makes the plan the paper's, with
+    personal transitions.
     """
     _require_seed(seed)
     study = as_study(study)
     records, _ = reviewed(study, read_records(study) if records is None else records)
-    validation = None if evidence is None else _validation(evidence, study, records)
+    given = None if evidence is None else _carried(evidence, study, records)
     model = fit_model(study, records, seed, classifier)
-    card = replace(model.card, validation=validation)
-    if study.plan:
+    card = replace(model.card, validation=given.validation if given else None)
+    if given and classifier is None:
+        card = replace(card, verdict=given.verdict, findings=(*card.findings, *given.cautions))
+    elif study.plan:
         from treatwise.evidence.plan.evaluate import plan_verdict
 
         verdict, cautions = plan_verdict(study, records, seed, classifier=classifier)
@@ -158,21 +161,21 @@ def _require_outside(model: Model, records: Records) -> None:
         )
 
 
-def _validation(evidence: "Evaluation | Path | str", study: Study, records: Records) -> Validation:
-    from treatwise.report.files import earlier_results, read_validation
+def _carried(evidence: "Evaluation | Path | str", study: Study, records: Records) -> "Carried":
+    from treatwise.report.carried import carried
+    from treatwise.report.files import earlier_results
 
     if isinstance(evidence, Path | str):
-        validation = read_validation(Path(evidence))
-        origin = earlier_results(Path(evidence)).get("provenance") or {}
+        found = carried(earlier_results(Path(evidence)), evidence)
     else:
-        validation, origin = evidence.validation, vars(evidence.provenance) if evidence.provenance else {}
+        found = carried(evidence.results())
     for key, own, other in (
         ("data", records_digest(records), "from other records"),
         ("settings", settings_digest(study), "with other settings"),
     ):
-        if origin.get(key) != own:
+        if found.provenance.get(key) != own:
             raise TreatwiseError(
                 f"That evaluation was made {other}, so its figures do not describe this model.",
                 "Run `treatwise evaluate` on this study again.",
             )
-    return validation
+    return found

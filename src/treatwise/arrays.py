@@ -1,6 +1,7 @@
 """The array type of every fitted value, how it travels in a model file, and how its rows are thinned."""
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Annotated, Any
 
 import numpy as np
@@ -37,6 +38,13 @@ def runs(count: int, size: int) -> Iterator[slice]:
     """`count` rows in runs of `size`, or of one if that is less. No rows make one empty run."""
     size = max(size, 1)
     return (slice(start, start + size) for start in range(0, count or 1, size))
+
+
+@cache
+def standard_draws(count: int, columns: int) -> Annotated[Array, "draw column"]:
+    """Fixed, so that the same history always gets the same answer; in mirrored pairs, with unit variance."""
+    half = np.random.default_rng(0).standard_normal((columns, count // 2)).T
+    return np.asarray(np.vstack([half, -half]) / np.sqrt((half**2).mean(axis=0)))
 
 
 def listed(given: Any) -> list[Any]:

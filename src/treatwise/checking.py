@@ -12,6 +12,7 @@ import numpy as np
 from treatwise.findings import Finding
 from treatwise.records.checks.review import deciding_patients, review
 from treatwise.records.checks.synonyms import Suggestion, suggest_synonyms
+from treatwise.records.closing import closing_time
 from treatwise.records.read import read_records
 from treatwise.records.records import Records, SetAside
 from treatwise.study import Study, StudyOrPath, as_study
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from treatwise.planning.trajectories.courses import Courses
 
 _WIDTH = 100
+_MOST_DATES = 5
 
 
 @dataclass(frozen=True)
@@ -68,12 +70,18 @@ def reviewed(study: Study, records: Records) -> tuple[Records, "Courses | None"]
     from treatwise.planning.trajectories.rows import check_therapies
     from treatwise.planning.trajectories.schedule import lay_out
 
-    check_rules(study.plan, records.features)
     if not study.plan.treatment:
         check_therapies(study.plan, records)
     layout = lay_out(study.plan, records)
+    check_rules(study.plan, layout.courses)
     state_utility(study.outcome, study.plan, layout.courses)
     set_aside, findings = (*set_aside, *layout.set_aside), (*findings, *layout.findings)
+    if layout.courses.chart and (unsettled := layout.courses.chart.log.unsettled(layout.courses.decisions)):
+        message = (
+            f"Rows of {', '.join(unsettled)} share a day with a treatment, and the plan takes them to follow it. If "
+            'they come first, set `same_day = "before"` in that section; if not, `"after"`.'
+        )
+        findings += (Finding("unknown-order", message),)
     return replace(records, findings=findings, set_aside=set_aside), layout.courses
 
 
@@ -98,9 +106,21 @@ def check(study: StudyOrPath) -> Check:
             for source, read in records.rows_read.items()
         ),
         set_aside=set_aside,
-        findings=records.findings,
+        findings=(*records.findings, *_late_dates(records)),
         synonyms=suggest_synonyms(records),
     )
+
+
+def _late_dates(records: Records) -> Iterator[Finding]:
+    """The dates themselves are single patients', so only `check` shows them."""
+    if records.clock.dated or records.closed is not None:
+        closed, time = closing_time(records), records.events.time
+        if len(late := np.unique(time[time > closed])):
+            shown = ", ".join(map(str, records.clock.spell(late[-_MOST_DATES:])))
+            yield Finding(
+                "late-dates",
+                f"The records close at {records.clock.spell(closed)}, but some rows are dated {shown}.",
+            )
 
 
 def _count(number: int, noun: str) -> str:

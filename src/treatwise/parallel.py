@@ -1,7 +1,7 @@
 """Independent jobs, spread over this machine's cores or over a Dask cluster."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar
@@ -78,11 +78,19 @@ def on_cluster(address: str | None) -> Iterator[None]:
         client.close()
 
 
-def _on_threads(job: Callable[[T], R], items: list[T]) -> Iterator[R]:
-    from joblib import Parallel, delayed
+@contextmanager
+def on_one_core() -> Iterator[None]:
+    """For many small matrix products: BLAS's threads gain nothing on them, and take ten times as long if busy."""
     from threadpoolctl import threadpool_limits
 
-    with threadpool_limits(1, user_api="blas"):
+    with nullcontext() if _inside_job.get() else threadpool_limits(1, user_api="blas"):
+        yield
+
+
+def _on_threads(job: Callable[[T], R], items: list[T]) -> Iterator[R]:
+    from joblib import Parallel, delayed
+
+    with on_one_core():
         pool = Parallel(n_jobs=-1, backend="threading", return_as="generator", batch_size=1)
         yield from pool(delayed(_run)(job, item) for item in items)
 

@@ -7,7 +7,9 @@ from treatwise.cli.plan_text import plan_text
 def shown(planner, scores):
     console = Console(width=80)
     with console.capture() as captured:
-        console.print(plan_text(planner.advise(demo_patient(scores))[0], planner.utility.plan))
+        console.print(
+            plan_text(planner.advise(demo_patient(scores))[0], planner.utility.plan, planner.utility.outcome)
+        )
     return captured.get()
 
 
@@ -21,6 +23,7 @@ def test_the_plan_fits_a_terminal_and_markup_stays_text():
     assert "! The latest score is reliably worse" in text
     assert "sex = '[red]x'" in text
     assert "…" not in text
+    assert "anxiety (yes) favours therapy over" in text
 
 
 def test_costs_are_said_to_stop_at_the_look_ahead():

@@ -276,7 +276,9 @@ def test_an_update_makes_the_verdict_stale_and_is_not_learned_twice(clinic, tmp_
     news = treatwise.load_study(write_clinic(tmp_path, patients=200, seed=1))
     updated = model.update(news)
 
-    assert updated.card.verdict == replace(model.card.verdict, stale=True)
+    assert updated.card.verdict == replace(
+        model.card.verdict, stale=True, stale_because="The plan has changed since it was judged."
+    )
     assert updated.version != model.version
     with pytest.raises(TreatwiseError, match="updated with"):
         treatwise.evaluate(news, model=updated)

@@ -9,7 +9,7 @@ from treatwise.demo.clinic_oracle import Oracle
 from treatwise.errors import TreatwiseError
 from treatwise.planning.fitting import fit_planner
 from treatwise.planning.simulation import simulate
-from treatwise.planning.statespace.valuation import situate
+from treatwise.planning.statespace.valuation import pose
 
 
 def treated(planner, clinic, patients=1000):
@@ -41,8 +41,8 @@ def test_with_thin_data_it_follows_usual_care(seed):
 
 
 def test_an_effect_fades_only_where_it_does():
-    assert fitted("set-point").dynamics.fading > 0.5
-    assert abs(fitted("additive").dynamics.fading) < 0.25
+    assert fitted("set-point").cohort.dynamics.fading > 0.5
+    assert abs(fitted("additive").cohort.dynamics.fading) < 0.25
 
 
 def test_the_cheap_dose_that_loses_patients_is_avoided():
@@ -54,9 +54,9 @@ def test_the_cheap_dose_that_loses_patients_is_avoided():
 def test_a_drop_out_is_never_a_saving_even_where_care_is_worth_nothing():
     planner, seen = fitted("dropout"), CLINICS["dropout"].courses(200).seen_at(0)
     planner = planner.with_plan(changed(planner.utility.plan, worth=0.01, after_dropout="last"))
-    situation = situate(planner.grid, seen, planner.dynamics.track(seen))
+    situation = pose(planner.cohort.at(seen), planner.rule)
     losing = replace(situation, outlook=situation.outlook._replace(leaving=situation.outlook.leaving + 0.3))
-    assert (losing.value().value < situation.value().value).all()
+    assert (losing.value().value.mean < situation.value().value.mean).all()
 
 
 def test_care_is_ended_only_for_the_probably_well_however_little_it_helps():
@@ -91,7 +91,7 @@ def test_conditions_and_the_limit_on_risk_are_never_violated():
     assert therapy.any()
     assert (courses.features["weight"].values[therapy.any(axis=1)] < 85).all()
     assert (courses.previous[:, 1:][therapy[:, 1:]] == 0).all()
-    assert planner.believe(courses).mean[courses.action == 1].max() < 20
+    assert planner.cohort.believe(courses).mean[courses.action == 1].max() < 20
     assert not (courses.action == 2).any()
 
 
@@ -116,7 +116,7 @@ def test_maintenance_replaces_stopping_where_patients_would_relapse():
     run = simulate(planner.world(replace(courses, actions=tuple(plan.actions))), planner, planner.utility)
     maintained = run.courses.action == 4
     assert maintained.sum() > 10 * (run.courses.action == 3).sum()
-    assert planner.believe(run.courses).mean[maintained].min() > 25
+    assert planner.cohort.believe(run.courses).mean[maintained].min() > 25
 
 
 @pytest.mark.parametrize(
@@ -127,7 +127,7 @@ def test_the_value_that_the_plan_claims_is_what_its_own_world_delivers(settings)
     planner = planner.with_plan(changed(planner.utility.plan, confidence=0.5, **settings))
     courses = CLINICS["delayed"].courses(3000, 3)
     seen = courses.seen_at(0)
-    claimed = situate(planner.grid, seen, planner.dynamics.track(seen)).value().value
+    claimed = pose(planner.cohort.at(seen), planner.rule).value().value.mean
     claimed = claimed[np.arange(len(seen)), planner.decide(seen).action].mean()
     assert simulate(
         planner.world(courses), planner, planner.utility

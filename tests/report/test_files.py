@@ -10,8 +10,9 @@ from tests.report.reports import practice_evaluation, rows_of
 from treatwise.errors import TreatwiseError
 from treatwise.estimate import Estimate
 from treatwise.report import spreadsheets
+from treatwise.report.carried import carried
 from treatwise.report.document import Column, Section, Table
-from treatwise.report.files import as_json, read_validation, write_folder
+from treatwise.report.files import as_json, earlier_results, write_folder
 from treatwise.report.spreadsheets import inert, write_table
 
 IDS = ["007", "7", "A-1", "-4234372750442829205", 'say "x", y', "=1+1", "@SUM(A1)", "-A1"]
@@ -106,6 +107,6 @@ def test_the_same_evaluation_writes_the_same_bytes(evaluation, tmp_path):
 
 def test_a_model_card_reads_the_evaluation_back(evaluation, tmp_path):
     with pytest.raises(TreatwiseError, match="treatwise evaluate"):
-        read_validation(tmp_path)
+        carried(earlier_results(tmp_path))
     evaluation.write(tmp_path)
-    assert read_validation(tmp_path) == evaluation.validation
+    assert carried(earlier_results(tmp_path)).validation == evaluation.validation

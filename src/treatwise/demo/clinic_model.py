@@ -8,9 +8,10 @@ from typing import Annotated
 import numpy as np
 
 from treatwise.arrays import Array
-from treatwise.planning.policies.baselines import Policy, normalised
+from treatwise.planning.policies.baselines import normalised
 from treatwise.planning.problem.conditions import permitted
 from treatwise.planning.problem.utility import Totals, Utility, state_utility
+from treatwise.planning.protocols import Policy
 from treatwise.planning.simulation import DOSES, Response, simulate
 from treatwise.planning.trajectories.courses import Courses, one_hot
 from treatwise.records.records import Column
@@ -127,6 +128,7 @@ class Patients:
     trait: Annotated[Array, "patient"]
     intake: Annotated[Array, "patient"]
     first_score: Annotated[Array, "patient"]
+    chart: None = None
 
     @property
     def missing(self) -> float:

@@ -11,7 +11,8 @@ from treatwise.findings import Finding
 class Verdict:
     """Whether held-out patients show the plan to beat usual care. Gains are per patient, positive if better.
 
-    It is `stale` once the plan has been updated since it was judged.
+    It is `stale` if it no longer describes the plan, and `stale_because` says why. `harm_possible` says that some
+    reading of the records finds the plan worse, though that is not shown.
     """
 
     verdict: Literal["better", "worse", "not shown"]
@@ -19,6 +20,13 @@ class Verdict:
     outcome_gain: Estimate | None = None
     net_benefit_gain: Estimate | None = None
     stale: bool = False
+    stale_because: str = ""
+    harm_possible: bool = False
+
+    @property
+    def defers(self) -> bool:
+        """Whether the advice is usual care, in place of the plan."""
+        return self.verdict == "worse" or self.harm_possible
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,18 @@ from typing import Annotated, Protocol
 import numpy as np
 
 from treatwise.arrays import Array
-from treatwise.planning.policies.usual import VisitEncoder, learn_encoder, visit_decisions
+from treatwise.planning.policies.usual import UsualCare, visit_decisions
 from treatwise.planning.trajectories.courses import Courses
+from treatwise.planning.trajectories.history import LATEST_SCORE, PREVIOUS_ACTION, History
+from treatwise.planning.trajectories.schedule import lay_out
+from treatwise.planning.trajectories.screening import learn_history
 from treatwise.practice.decisions import Decisions
 from treatwise.practice.features.inputs import Inputs, Steps
 from treatwise.practice.features.timeline import Timeline
 from treatwise.practice.features.vocabulary import Vocabulary, learn_vocabulary
 from treatwise.practice.therapies import read_histories
 from treatwise.records.records import Records
+from treatwise.study.plan import Outcome, Plan
 
 Rows = Annotated[Array, "row"]
 """Ascending places among the decisions."""
@@ -51,34 +55,43 @@ class TherapyCases:
 
 @dataclass(frozen=True, eq=False)
 class VisitCases:
+    outcome: Outcome
+    plan: Plan
     courses: Courses
     decisions: Decisions
     quick: bool = True
 
     @classmethod
-    def of(cls, courses: Courses) -> "VisitCases":
-        return cls(courses, visit_decisions(courses))
+    def of(cls, outcome: Outcome, plan: Plan, records: Records) -> "VisitCases":
+        courses = lay_out(plan, records).courses
+        return cls(outcome, plan, courses, visit_decisions(courses))
 
     def learn_reader(self, training: Rows, steps: bool) -> Reader:
-        return self.reader(
-            learn_encoder(self.courses.take(np.unique(self.decisions.patient[training]))), steps
-        )
-
-    def reader(self, encoder: VisitEncoder, steps: bool = False) -> Reader:
-        inputs = encoder.decision_inputs(self.courses)
+        courses = self.courses.take(np.unique(self.decisions.patient[training]))
+        inputs = self._inputs(learn_history(courses, self.outcome, self.plan.every))
         return (self._with_steps(inputs) if steps else inputs).take
+
+    def reader(self, usual: UsualCare) -> Reader:
+        return self._inputs(usual.history).select(usual.columns).take
+
+    def _inputs(self, history: History) -> Inputs:
+        return history.inputs(self.courses, *np.nonzero(self.courses.decisions))
 
     def _with_steps(self, inputs: Inputs) -> Inputs:
         """Each visit is a step that holds its score and the action before it; its own decision reads it."""
         facts = np.array([column.fact for column in inputs.columns])
         names = np.array([column.name for column in inputs.columns])
-        score = inputs.values[:, names == "latest score"]
-        actions = np.where(inputs.values[:, facts == "previous action"] == 1, np.float32(1), np.nan)
-        patient = self.decisions.patient
+        previous = (facts == PREVIOUS_ACTION) & np.isin(names, self.courses.actions)
+        score = inputs.values[:, names == LATEST_SCORE]
+        actions = np.where(inputs.values[:, previous] == 1, np.float32(1), np.nan)
+        patient, codes = (
+            self.decisions.patient,
+            self.courses.chart.log.records.codes if self.courses.chart else (),
+        )
         steps = Steps(
             np.column_stack([score, actions]).astype(np.float32),
-            ("score", *facts[facts == "previous action"]),
-            np.isin(facts, list(self.courses.features)),
+            ("score", *facts[previous]),
+            np.isin(facts, list(self.courses.features)) | np.isin(facts, [code.name for code in codes]),
             np.searchsorted(patient, patient),
             np.arange(len(patient)) + 1,
         )

@@ -13,7 +13,7 @@ from treatwise.model.model import Model, timestamp
 from treatwise.model.storage.file import digest
 from treatwise.planning.fitting import fit_planner
 from treatwise.planning.paper.personal import Classifier
-from treatwise.planning.trajectories.schedule import find_courses
+from treatwise.planning.trajectories.schedule import sections
 from treatwise.practice.decisions import find_decisions
 from treatwise.practice.features.vocabulary import learn_traits
 from treatwise.practice.fitting import MOST_DECISIONS, SAMPLED, fit_therapies
@@ -24,7 +24,7 @@ from treatwise.study import Study
 def find_cases(study: Study, records: Records) -> Cases:
     if study.therapies:
         return TherapyCases(records, find_decisions(records))
-    return VisitCases.of(find_courses(study, records))
+    return VisitCases.of(*sections(study), records)
 
 
 def fit_model(study: Study, records: Records, seed: int = 0, classifier: Classifier | None = None) -> Model:
@@ -57,6 +57,10 @@ def provenance(study: Study, records: Records, decisions: int, seed: int) -> Pro
 def settings_digest(study: Study) -> str:
     """Tells apart the models that the same records could give."""
     asked = [study.practice.model_dump(mode="json"), plan_settings(study.outcome, study.plan)]
+    if study.plan:
+        asked.append(
+            {"closed": study.closed, "same_day": {name: each.same_day for name, each in study.events.items()}}
+        )
     return hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()[:16]
 
 

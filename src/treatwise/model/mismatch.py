@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from treatwise.errors import TreatwiseError
 from treatwise.findings import Finding
 from treatwise.planning.planner import Planner
 from treatwise.records.facts import columns_of
 from treatwise.records.schema import Schema
 from treatwise.study import Study
+from treatwise.study.names import category_key
 from treatwise.study.plan import Outcome, Plan
 from treatwise.study.source import Source
 
@@ -28,6 +30,30 @@ def changed_settings(planner: Planner | None, study: Study) -> list[str]:
     return [key for key, value in plan_settings(study.outcome, study.plan).items() if value != fitted[key]]
 
 
+def require_same_scale(planner: Planner | None, study: Study) -> None:
+    """Scores on another scale, or in the other direction, would be read as their opposite or in the wrong unit."""
+    if changed := [key for key in changed_settings(planner, study) if key in ("better", "range")]:
+        raise TreatwiseError(
+            f"The study's [outcome] differs from the model's in `{'`, `'.join(changed)}`, so its scores "
+            "do not mean the same.",
+            "Give scores on the model's own scale, or fit again.",
+        )
+
+
+def require_same_schedule(planner: Planner, sections: Sequence[str], study: Study) -> None:
+    """What an update learns stays in the model, so its records must have the model's visits, actions and sections."""
+    changed = [f"`{key}`" for key in changed_settings(planner, study) if key in ("every", "visits")]
+    if study.plan and set(map(category_key, study.plan.actions)) != set(
+        map(category_key, planner.utility.actions)
+    ):
+        changed.append("its actions")
+    if changed := changed + [f"'{name}'" for name in sections if name not in study.sections]:
+        raise TreatwiseError(
+            f"This study differs from the model's in {', '.join(changed)}, so the plan cannot learn from it.",
+            "Describe the new records as the model's own were, or fit again.",
+        )
+
+
 def mismatches(
     study: Study, sections: Sequence[str], schema: Schema, planner: Planner | None
 ) -> Iterator[Finding]:
@@ -40,6 +66,11 @@ def mismatches(
     if absent:
         message = f"The model also learned from {', '.join(absent)}, which this study does not have."
         yield Finding("absent-section", message)
+    if unused := [name for name in (*study.events, *study.therapies) if name not in sections]:
+        message = (
+            f"The model was fitted without {', '.join(unused)}, so those rows are not used. Fit it again."
+        )
+        yield Finding("unused-section", message)
     if changed := changed_settings(planner, study):
         message = (
             f"The study's plan differs from the model's in `{'`, `'.join(changed)}`. The advice follows the "

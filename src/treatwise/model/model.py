@@ -15,7 +15,7 @@ from treatwise.findings import Finding
 from treatwise.model.card import Card
 from treatwise.model.cases import Cases, Reader, TherapyCases, VisitCases
 from treatwise.model.cautions import unused_records
-from treatwise.model.mismatch import mismatches
+from treatwise.model.mismatch import mismatches, require_same_scale, require_same_schedule
 from treatwise.model.recommendation import Recommendation
 from treatwise.model.standing import Standing
 from treatwise.model.storage.file import Stored, digest, read_model_file, write_model_file
@@ -23,7 +23,6 @@ from treatwise.model.storage.schema import MODEL
 from treatwise.model.usual_practice import find_cluster, usual_practice
 from treatwise.parallel import run_each
 from treatwise.planning.planner import Planner
-from treatwise.planning.trajectories.schedule import lay_out
 from treatwise.practice.decisions import find_decisions
 from treatwise.practice.explain.familiarity import missing_traits, unfamiliar_history, unfamiliar_traits
 from treatwise.practice.explain.precedents import MOST_SEARCHED, Precedents
@@ -34,6 +33,7 @@ from treatwise.practice.therapies import TherapyPractice
 from treatwise.records.read import read_records
 from treatwise.records.records import Records
 from treatwise.records.rules import as_known_at
+from treatwise.records.same_day import as_known_now
 from treatwise.records.schema import Schema
 from treatwise.study import StudyOrPath, as_study
 from treatwise.study.practice import PracticeSettings
@@ -101,6 +101,7 @@ class Model:
         """
         if not isinstance(data, Records):
             study = as_study(data)
+            require_same_scale(self.planner, study)
             records = read_records(study, self.schema, patients=patients, sample=MOST_SEARCHED * similar)
             found = mismatches(study, self.sections, self.schema, self.planner)
             data = replace(records, findings=(*records.findings, *found))
@@ -178,8 +179,8 @@ class Model:
             therapies = TherapyCases(records, find_decisions(records))
             return therapies, therapies.reader(self.practice.vocabulary, self.predictor.model.kind == "paper")
         assert self.planner is not None
-        visits = VisitCases.of(lay_out(self.planner.utility.plan, records).courses)
-        return visits, visits.reader(self.planner.usual.encoder)
+        visits = VisitCases.of(self.planner.utility.outcome, self.planner.utility.plan, records)
+        return visits, visits.reader(self.planner.usual)
 
     def update(self, data: StudyOrPath | Records) -> "Model":
         """The model after its plan has learned from new outcomes. Its verdict and validation become stale."""
@@ -187,6 +188,9 @@ class Model:
             raise TreatwiseError(
                 "This model has no plan, so it has no outcomes to learn from.", "Fit it again instead."
             )
+        if not isinstance(data, Records):
+            data = as_study(data)
+            require_same_schedule(self.planner, self.sections, data)
         planner, card = self.planner.update(self.read(data)), self.card
         if planner.learned == self.planner.learned:
             raise TreatwiseError(
@@ -196,7 +200,8 @@ class Model:
         card = replace(
             card,
             provenance=replace(card.provenance, updates=(*card.provenance.updates, timestamp())),
-            verdict=card.verdict and replace(card.verdict, stale=True),
+            verdict=card.verdict
+            and replace(card.verdict, stale=True, stale_because="The plan has changed since it was judged."),
             validation=card.validation and replace(card.validation, stale=True),
         )
         return replace(self, planner=planner, card=card)
@@ -233,20 +238,25 @@ class Model:
         unfamiliar = unfamiliar_traits(self.traits, records)
         advice = None
         if self.planner:
-            advice = self.planner.advise(
-                records, at=at, follow_usual=bool(verdict and verdict.verdict == "worse")
-            )
+            advice = self.planner.advise(records, at=at, follow_usual=bool(verdict and verdict.defers))
             inputs, time = self.planner.open_inputs(records, at), np.array([each.time for each in advice])
         if self.practice:
             default = self.practice.pace.default_time(records)
             time = default if time is None else np.where(np.isnan(time), default, time)
-            timeline = Timeline(as_known_at(records, time), np.arange(len(records)), time)
+            known = records if at is not None else as_known_now(records, time)
+            timeline = Timeline(as_known_at(known, time), np.arange(len(records)), time)
             inputs = self.practice.inputs(timeline)
             unfamiliar = [
                 a + b for a, b in zip(unfamiliar, unfamiliar_history(self.practice, timeline), strict=True)
             ]
         assert time is not None
-        cautions = unused_records(records, time, at is not None, bool(self.planner), bool(self.practice))
+        cautions = unused_records(
+            records if at is not None else as_known_now(records, time),
+            time,
+            at is not None,
+            bool(self.planner),
+            bool(self.practice),
+        )
         never = self.practice.never_treated if self.practice else None
         practice = usual_practice(self.predictor, inputs, records, time, never, cluster, precedents)
         times, missing = records.clock.spell(time), missing_traits(self.traits, records)

@@ -94,6 +94,8 @@ class Recommendation:
         if self.plan:
             options = [(each.action, each.reason) for each in self.plan.options]
             tables.append(table(f"Plan: {self.plan.action or 'no advice'}", options))
+            if self.plan.drivers:
+                tables.append(table("Why", ([each.sentence(self.plan.action)] for each in self.plan.drivers)))
             doubts += [flag.message for flag in self.plan.flags]
         if self.evidence:
             doubts.append(f"{self.evidence.headline}. {self.evidence.detail}")

@@ -11,6 +11,7 @@ _HEADLINES = {
     "not shown": "The plan's benefit over usual care is not shown",
     "worse": "The plan did worse than usual care, so this advice is usual care",
 }
+_DEFERRING_HEADLINE = "The plan may do worse than usual care, so this advice is usual care"
 _FRAGILE_HEADLINE = "The evidence that the plan beats usual care is fragile"
 
 
@@ -25,6 +26,7 @@ class Standing:
     fragile: bool
     headline: str
     detail: str
+    stale: bool = False
 
     @classmethod
     def of(cls, card: Card) -> "Standing":
@@ -33,10 +35,9 @@ class Standing:
             never = "This plan has not been judged on held-out patients."
             return cls("not shown", False, _HEADLINES["not shown"], never)
         verdict = "not shown" if judged.stale and judged.verdict == "better" else judged.verdict
-        detail = (
-            "The plan has changed since it was judged. The earlier finding: " * judged.stale + judged.reason
-        )
+        detail = f"{judged.stale_because} The earlier finding: " * judged.stale + judged.reason
         doubt = next((each for each in card.findings if each.code == FRAGILE), None)
         if doubt and verdict == "better":
             return cls(verdict, True, _FRAGILE_HEADLINE, f"{doubt.message} {detail}")
-        return cls(verdict, False, _HEADLINES[verdict], detail)
+        headline = _DEFERRING_HEADLINE if judged.harm_possible else _HEADLINES[verdict]
+        return cls(verdict, False, headline, detail, judged.stale)

@@ -1,77 +1,130 @@
 """Fitting a planner."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
 from treatwise.errors import TreatwiseError
 from treatwise.findings import SMALLEST_GROUP, Finding
+from treatwise.parallel import on_one_core
+from treatwise.planning.cohort import CohortModel, with_signal
+from treatwise.planning.paper.engine import PaperEngine
 from treatwise.planning.paper.model import fit_paper
 from treatwise.planning.paper.personal import Classifier
-from treatwise.planning.planner import Planner
+from treatwise.planning.planner import AnyEngine, Planner, choice_rule
 from treatwise.planning.policies.safe import LEAST_PATIENTS
 from treatwise.planning.policies.usual import UsualCare, fit_usual_care
 from treatwise.planning.problem.conditions import check_rules
-from treatwise.planning.problem.utility import Utility, state_utility
-from treatwise.planning.statespace.dynamics import Dynamics
-from treatwise.planning.statespace.estimation import EXPLORED_VISITS, fit_dynamics
-from treatwise.planning.statespace.experience import Experience, learn_experience
+from treatwise.planning.problem.harms import fit_harms
+from treatwise.planning.problem.utility import priced_patients, state_utility
+from treatwise.planning.qlearning.fitting import fit_q_engine
+from treatwise.planning.regression.prognosis import fit_prognosis
+from treatwise.planning.regression.table import MOST_VISITS, DecisionTable
+from treatwise.planning.statespace.engine import StateSpaceEngine
+from treatwise.planning.statespace.estimation import fit_dynamics
+from treatwise.planning.statespace.experience import learn_experience
 from treatwise.planning.statespace.forecasts import learn_bands
 from treatwise.planning.trajectories.courses import Courses
 from treatwise.planning.trajectories.rows import check_therapies
 from treatwise.planning.trajectories.schedule import Planned, lay_out, sections
-from treatwise.planning.updating.learning import learn, no_statistics
+from treatwise.planning.trajectories.screening import learn_history
+from treatwise.planning.updating.learning import no_statistics
 from treatwise.planning.updating.new_rows import digest, find_new_rows
 from treatwise.records.records import Records
+from treatwise.study.plan import Outcome, Plan
+
+_SWITCHED = Finding(
+    "paper_by_classifier",
+    "A classifier was given, so this is the paper's planner, though the study asks for the default. It takes scores "
+    "as true, reads no events, and departs from usual care however thin the evidence is.",
+)
 
 
+@on_one_core()
 def fit_planner(
     study: Planned,
     data: Records | Courses,
     seed: int = 0,
     usual: UsualCare | None = None,
     classifier: Classifier | None = None,
+    engine: Literal["state space", "q-learning"] | None = None,
 ) -> Planner:
-    """Learn the dynamics and, unless it is given, usual care.
+    """Learn the cohort's model, with usual care unless it is given, and the `engine`: by default, the one that suits.
 
     A `classifier`, in scikit-learn's style, makes the plan the paper's, with personal transitions from it.
     """
     outcome, plan = sections(study)
-    if classifier is not None:
+    switched = classifier is not None and plan.model != "paper"
+    if switched:
         plan = plan.model_copy(update={"model": "paper"})
-    check_rules(plan, data.features)
     new_rows = None
     if isinstance(data, Records):
         if not plan.treatment:
             check_therapies(plan, data)
         layout = lay_out(plan, data)
         new_rows, data = find_new_rows(layout, data.ids, data.clock.dated), layout.courses
+    check_rules(plan, data)
     courses = data.take(data.last >= 0)
+    cohort, table = _fit_cohort(outcome, plan, courses, seed, usual, engine == "q-learning")
+    chosen = (
+        PaperEngine(fit_paper(cohort.utility, courses, classifier, seed))
+        if plan.model == "paper"
+        else _fit_engine(cohort, table, engine)
+    )
+    some = table.courses
+    variance = cohort.forecast_variance(some) + cohort.dynamics.noise.error / np.maximum(some.count, 1)
+    bands = learn_bands(some, np.clip(chosen.expected(cohort, some), *outcome.range), variance, outcome.range)
+    findings = (*[_SWITCHED] * switched, Finding("engine", chosen.account, "note"), *_doubts(cohort, courses))
+    planner = Planner(cohort, chosen, bands, (digest(data),), (), None, findings)
+    if new_rows is None:
+        return planner
+    extracts = new_rows.kept(partial(planner.statistics_of, data, new_rows))
+    return replace(planner, extracts=extracts, through=new_rows.through)
+
+
+def fit_cohort(study: Planned, courses: Courses, seed: int = 0) -> CohortModel:
+    """The cohort's model alone, for an evaluation of policies that come from elsewhere."""
+    return _fit_cohort(*sections(study), courses.take(courses.last >= 0), seed, None)[0]
+
+
+def _fit_cohort(
+    outcome: Outcome,
+    plan: Plan,
+    courses: Courses,
+    seed: int,
+    usual: UsualCare | None,
+    prognostic: bool = False,
+) -> tuple[CohortModel, DecisionTable]:
     _require_outcomes(courses)
     utility = state_utility(outcome, plan, courses)
-    dynamics = fit_dynamics(utility, courses)
-    paper = fit_paper(utility, courses, classifier, seed) if plan.model == "paper" else None
-
-    some = courses.sample(EXPLORED_VISITS)
-    track = dynamics.track(some)
-    experience = learn_experience(courses, some, track)
-    expected = track.beliefs.expected if paper is None else np.clip(paper.expected(some), *outcome.range)
-    return Planner(
-        utility=utility,
-        usual=usual or fit_usual_care(courses, seed),
-        dynamics=dynamics,
-        experience=experience,
-        bands=learn_bands(some, expected, track.gains.innovation.T, outcome.range),
-        statistics=no_statistics(len(plan.actions)),
-        paper=paper,
-        learned=(digest(data),),
-        extracts=new_rows.kept(partial(learn, dynamics, paper, data, new_rows.scores, new_rows.exits))
-        if new_rows
-        else (),
-        through=new_rows.through if new_rows else None,
-        findings=tuple(_doubts(utility, dynamics, experience)),
+    usual = usual or fit_usual_care(learn_history(courses, outcome, plan.every), courses, seed)
+    table = DecisionTable(courses.sample(MOST_VISITS), usual, plan.stop)
+    prognosis = fit_prognosis(table) if prognostic or usual.history.vocabulary.tracked else None
+    dynamics = fit_dynamics(utility, with_signal(usual.history, prognosis, courses))
+    some = with_signal(usual.history, prognosis, table.courses)
+    propensity = table.propensity[some.decisions[table.cell]]
+    experience = learn_experience(
+        courses, some, dynamics.track(some), propensity, float(np.ptp(outcome.range))
     )
+    statistics = no_statistics(len(plan.actions))
+    return CohortModel(
+        utility, usual, fit_harms(utility, table), prognosis, dynamics, experience, statistics
+    ), table
+
+
+def _fit_engine(cohort: CohortModel, table: DecisionTable, asked: str | None) -> AnyEngine:
+    """The state-space model makes the most of a noisy score, but cannot foresee how events will change."""
+    if asked is None and not (cohort.prognosis and cohort.prognosis.matter):
+        events = "no event was found to predict what follows a treatment, though it adjusts for those that prompt one"
+        return StateSpaceEngine(
+            events if cohort.prognosis else "the records hold no other events for it to use"
+        )
+    if asked == "state space" or cohort.utility.plan.look_ahead:
+        return StateSpaceEngine("it can look ahead any number of visits. It takes events to stay as they are")
+    return fit_q_engine(cohort, choice_rule(cohort), table)
 
 
 def _require_outcomes(courses: Courses) -> None:
@@ -83,8 +136,17 @@ def _require_outcomes(courses: Courses) -> None:
         )
 
 
-def _doubts(utility: Utility, dynamics: Dynamics, experience: Experience) -> Iterator[Finding]:
-    plan = utility.plan
+def _doubts(cohort: CohortModel, courses: Courses) -> Iterator[Finding]:
+    utility, plan, experience, priced = (
+        cohort.utility,
+        cohort.utility.plan,
+        cohort.experience,
+        priced_patients(courses),
+    )
+    for (name, action), patients in zip(plan.actions.items(), priced, strict=True):
+        if action.cost is None and not action.stop and patients < SMALLEST_GROUP <= priced.max():
+            message = f"Too few patients have a cost for '{name}', so it is priced as the dearest action."
+            yield Finding("unknown_cost", message)
     for (name, action), given, stated in zip(
         plan.actions.items(), experience.given, utility.stated, strict=True
     ):
@@ -99,10 +161,11 @@ def _doubts(utility: Utility, dynamics: Dynamics, experience: Experience) -> Ite
             f"What follows the end of care is assumed: the score changes by {plan.after_stop:g} a visit."
         )
         yield Finding("assumed_after_stop", message, "note")
-    if dynamics.dropouts:
+    if cohort.dynamics.dropouts:
         fate = "lose their improvement" if plan.after_dropout == "intake" else "stay as they were"
         message = (
-            f"Patients who drop out are assumed to {fate}, and the visits that they miss are still charged."
+            f"Patients who drop out are assumed to {fate}, or to decline as they would have in care. The visits "
+            "that they miss are still charged."
         )
         yield Finding("assumed_after_dropout", message, "note")
     if plan.adverse_event and utility.risks[:, -1].any():

@@ -1,14 +1,16 @@
 """Patient agents, treated by a physician agent who sees only what a clinician would."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Protocol
 
 import numpy as np
 
 from treatwise.arrays import Array
-from treatwise.planning.policies.baselines import Policy, ask
+from treatwise.planning.policies.baselines import ask
 from treatwise.planning.problem.utility import Totals, Utility
+from treatwise.planning.protocols import Policy
+from treatwise.planning.trajectories.chart import Chart
 from treatwise.planning.trajectories.courses import NO_ACTION, Courses, Ending, blank_courses
 from treatwise.records.records import Column
 
@@ -24,13 +26,15 @@ class Response:
     """What a treatment does to each patient by the next visit.
 
     `change` of severity is what is expected, and `luck` what chance adds. `leaving` is the chance of dropping
-    out, and `adherence` the share of doses taken (NaN in a world that does not record it).
+    out, and `adherence` the share of doses taken (NaN in a world that does not record it). Without `risks`,
+    the chance of each harm is the whole cohort's.
     """
 
     change: Annotated[Array, "patient"]
     luck: Annotated[Array, "patient"]
     leaving: Annotated[Array, "patient"]
     adherence: Annotated[Array, "patient"]
+    risks: Annotated[Array, "patient harm"] | None = None
 
 
 class World(Protocol):
@@ -38,6 +42,10 @@ class World(Protocol):
 
     @property
     def features(self) -> Mapping[str, Column]: ...
+
+    @property
+    def chart(self) -> Chart | None:
+        """Their events, of which those before intake count."""
 
     @property
     def intake(self) -> Annotated[Array, "patient"]:
@@ -90,6 +98,8 @@ def simulate(
     scenario = scenario or Scenario()
     patients, visits = len(world.intake), utility.plan.visits
     courses = blank_courses(utility.actions, utility.harms, world.features, (patients, visits))
+    if world.chart and world.chart.log.codes.any():
+        courses = replace(courses, chart=world.chart.frozen(visits))
     severity = np.zeros((patients, visits))
     severity[:, 0] = world.intake
     _record_scores(courses, 0, world.first_score)
@@ -101,17 +111,26 @@ def simulate(
         choosing, leaving, scoring = rng.random((3, patients))
         seen = courses.seen_at(visit)
         action = _decide(policy, courses, seen, choosing, utility)
+        # Those who have left follow their expected course on their last treatment, which `follow_up` may count.
+        treated = courses.last > visit
+        action = np.where(
+            treated, action, courses.action[np.arange(patients), np.minimum(courses.last, visit)]
+        )
         response = world.respond(severity[:, : visit + 1], seen, np.maximum(action, 0), rng)
         taken = 1 - dosing.binomial(DOSES, careless) / DOSES
         change = _altered(response.change, action, taken, utility, scenario)
-        severity[:, visit + 1] = np.clip(severity[:, visit] + change + response.luck, *utility.outcome.range)
+        severity[:, visit + 1] = np.clip(
+            severity[:, visit] + change + response.luck * treated, *utility.outcome.range
+        )
 
-        treated = courses.last > visit
         adherence = (
             np.nan_to_num(response.adherence, nan=1) * taken if scenario.missed_doses else response.adherence
         )
         courses.adherence[treated, visit] = adherence[treated]
-        harmed = harming.random((patients, len(courses.harms))) < utility.risks[action]
+        risks = utility.risks[action]
+        if response.risks is not None and response.risks.shape == risks.shape:
+            risks = response.risks
+        harmed = harming.random(risks.shape) < risks
         courses.harmed[treated, visit] = harmed[treated]
         # Absence at the last visit alone is a missed score, as it is in records.
         if visit < visits - 2:

@@ -40,10 +40,21 @@ def ordered_about(records: Records, patient: Array, time: Array, before: Collect
 def as_known_now(records: Records, time: Annotated[Array, "patient"]) -> Records:
     """For a decision that is still to be made, whose `time` is nominal: every event so far comes before it."""
     events = records.events
-    tomorrow = np.floor(records.clock.now()) + 1 if records.clock.dated else np.inf
-    known = records.have_role("event") & (events.time < tomorrow)
-    latest = np.where(known, np.nextafter(time, -np.inf)[events.patient], np.nan)
+    latest = np.where(_so_far(records), np.nextafter(time, -np.inf)[events.patient], np.nan)
     return _retimed(records, np.fmin(events.time, latest))
+
+
+def latest_known(records: Records) -> Annotated[Array, "patient"]:
+    """The time of each patient's latest event so far; NaN with none."""
+    events = records.events.take(_so_far(records))
+    until = np.full(len(records), np.nan)
+    np.fmax.at(until, events.patient, events.time)
+    return until
+
+
+def _so_far(records: Records) -> Annotated[Array, "event"]:
+    tomorrow = np.floor(records.clock.now()) + 1 if records.clock.dated else np.inf
+    return np.asarray(records.have_role("event") & (records.events.time < tomorrow))
 
 
 def sources_before(records: Records, unsaid: bool = False) -> frozenset[str]:

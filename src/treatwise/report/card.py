@@ -17,7 +17,7 @@ ModelCard = dict[str, Entries]
 """Headings, and under each its terms and their text. None is printed as "not provided"."""
 
 _DEFAULT = "The default: boosted trees and a neural network, blended and calibrated"
-_STALE = "Out of date: the model has been updated since. "
+_STALE = "Out of date, until the model is fitted again. "
 
 
 def card_html(study: Study, card: Card) -> Markup:
@@ -93,8 +93,8 @@ def _development(study: Study, provenance: Provenance | None) -> Entries:
         entries["Planner"] = (
             "Bennett and Doub's planner, with discrete states of change."
             if study.plan.model == "paper"
-            else "A personal forecast of the score, which departs from usual care only where the data "
-            "support it."
+            else "A personal forecast of the score from the whole history, which departs from usual care only "
+            "where the data support it."
         )
     if provenance:
         enough = min(provenance.patients, provenance.decisions) >= SMALLEST_GROUP

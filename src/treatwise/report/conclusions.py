@@ -24,7 +24,7 @@ _RIVALS = {
 
 def plan_answer(plan: PlanEvidence) -> Answer:
     planned, visits = plan.policies["planned"], plan.counted_visits
-    per_visit = spelled(planned.outcome_gain.estimate / visits, "+.2f")
+    per_visit = spelled(planned.outcome_gain.estimate / visits, "+")
     points = f"points; {per_visit} a visit" if visits > 1 else "points"
     each = f"{plan.currency} per patient".strip()
     figures = (

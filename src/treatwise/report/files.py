@@ -8,12 +8,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from treatwise.atomic import replacing
 from treatwise.errors import TreatwiseError
-from treatwise.model.card import Validation
 from treatwise.report.document import Section
 from treatwise.report.spreadsheets import write_table
 
@@ -78,12 +76,3 @@ def earlier_results(folder: Path) -> dict[str, Any]:
         if isinstance(results, dict) and "treatwise" in results and isinstance(results.get("files"), list)
         else {}
     )
-
-
-def read_validation(folder: Path | str) -> Validation:
-    """What the evaluation in `folder` gives a model card."""
-    try:
-        return TypeAdapter(Validation).validate_python(earlier_results(Path(folder)).get("validation"))
-    except ValidationError:
-        remedy = "Name a folder that `treatwise evaluate` wrote."
-        raise TreatwiseError("holds no evaluation's results.json.", remedy, folder) from None

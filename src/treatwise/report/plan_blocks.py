@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
-from treatwise.evidence.plan.results import PlanEvidence, Values
+from treatwise.evidence.off_policy.results import Values
+from treatwise.evidence.plan.results import PlanEvidence
+from treatwise.report.balance_blocks import balance_blocks
 from treatwise.report.charts import draw_acceptability, draw_across_worth, draw_planes, draw_sensitivity
 from treatwise.report.document import Block, Cell, Column, Figure, Table, Text
 from treatwise.report.drawing import grid, legend_height
@@ -15,7 +17,8 @@ _NEVER_BEST = 0.01
 def plan_blocks(plan: PlanEvidence) -> Iterator[Block]:
     counting = f"summed over {plan.counted_visits} visits" if plan.counted_visits > 1 else "at the last visit"
     yield Text(
-        f"{sentence(plan.method)} The verdict rests on one estimator, named in advance: {plan.estimator}. "
+        f"{plan.engine} {sentence(plan.method)} The verdict rests on one estimator, named in advance: "
+        f"{plan.estimator}. "
         f"Figures are per patient. Outcome is the improvement from intake in points, {counting}, and "
         "retention is the share who never drop out."
     )
@@ -26,6 +29,7 @@ def plan_blocks(plan: PlanEvidence) -> Iterator[Block]:
             f"ends, the plan's net benefit gain is {spelled(plan.gain_with_usual_endings, '+')}."
         )
     yield from _support(plan)
+    yield from balance_blocks(plan.balance)
     yield from _sensitivity(plan)
     yield from _forecasts(plan)
 

@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 
 _PAPER_COLUMNS = {
     "cpuc": Column("Cost per unit change"),
-    "final_change": Column("Final change", ".2f"),
-    "final_change_sd": Column("SD of change", ".2f"),
+    "final_change": Column("Final change"),
+    "final_change_sd": Column("SD of change"),
     "services": Column("Services", ".2f"),
     "full_course": Column("Full course", ".0%"),
 }

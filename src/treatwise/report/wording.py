@@ -10,6 +10,7 @@ from treatwise.report.document import Cell
 
 FEW = f"fewer than {SMALLEST_GROUP}"
 WITHHELD = "withheld"
+_MOST_DECIMALS = 12
 
 MEASURES: dict[Measure, tuple[str, str]] = {
     "auroc": ("AUROC", ".3f"),
@@ -48,7 +49,7 @@ def spelled(value: Cell, spec: str = "", bound: bool = False) -> str:
         return f"{spelled(value.estimate, spec)} ({low} to {high})"
     if value is None or not math.isfinite(value):
         return "–"
-    text = format(round(float(value), 9) or 0.0, fitted(spec, [value]))
+    text = format(round(float(value), _MOST_DECIMALS) or 0.0, fitted(spec, [value]))
     return text.replace("-", "−") if bound or text.strip("+-0.%") else text.lstrip("+-")
 
 
@@ -59,12 +60,17 @@ def fitted(spec: str, cells: Iterable[Cell]) -> str:
     numbers = [number for cell in cells for number in numbers_in(cell)]
     largest = max(map(abs, numbers), default=0)
     whole = not largest or all(isinstance(number, int) for number in numbers)
-    return f"{spec},.{0 if whole else min(max(2 - math.floor(math.log10(largest)), 0), 5)}f"
+    return f"{spec},.{0 if whole else min(max(2 - math.floor(math.log10(largest)), 0), _MOST_DECIMALS)}f"
 
 
 def numbers_in(cell: Cell) -> list[float]:
     parts = (cell.estimate, cell.low, cell.high) if isinstance(cell, Estimate) else (cell,)
     return [part for part in parts if part is not None and not isinstance(part, str) and math.isfinite(part)]
+
+
+def on_scale(value: float, limits: tuple[float, float]) -> str:
+    """A severity, to one decimal or to about a hundredth of its scale."""
+    return f"{value:.{max(1, 2 - math.ceil(math.log10(limits[1] - limits[0])))}f}"
 
 
 def counted(count: int | None) -> Cell:

@@ -60,7 +60,7 @@ def watched_traits(model: Model) -> tuple[Trait, ...]:
     """What the training patients were like in those inputs."""
     if model.planner is None:
         return model.traits
-    dynamics = model.planner.dynamics
+    dynamics = model.planner.cohort.dynamics
     spread = math.sqrt(dynamics.noise.intake + dynamics.noise.error)
     return (*model.traits, Trait(_INTAKE, mean=dynamics.intake, sd=spread))
 

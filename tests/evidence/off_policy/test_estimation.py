@@ -6,16 +6,19 @@ import numpy as np
 import pytest
 
 from benchmarks.plan_coverage import KINDS, holds, try_clinic
-from treatwise.evidence.off_policy.cross_fit import Choices, fit_folds
+from treatwise.evidence.off_policy.cross_fit import Choices, CrossFit
 from treatwise.evidence.off_policy.estimation import Estimation
 from treatwise.evidence.off_policy.gains import Measure
+from treatwise.evidence.off_policy.results import Balance
+from treatwise.evidence.plan.folds import fit_folds
+from treatwise.evidence.plan.judging import judge_plans
 from treatwise.evidence.plan.verdict import is_supported, judge
 from treatwise.planning.fitting import fit_planner
 from treatwise.planning.policies.baselines import replay
 from treatwise.planning.trajectories.courses import Ending, carried, one_hot
 
 
-def trial_of(clinic, patients, seed=0):
+def held_out(clinic, patients, seed=0):
     return fit_folds(clinic, clinic.courses(patients, seed), np.arange(patients) % 2, seed)
 
 
@@ -34,7 +37,7 @@ class StopWhenLucky:
 
 @pytest.fixture(scope="module")
 def dropout():
-    return Estimation(trial_of(KINDS["dropout"], 3000))
+    return held_out(KINDS["dropout"], 3000).estimation
 
 
 def test_intervals_cover_the_truth_and_better_is_said_where_it_is_real():
@@ -50,8 +53,7 @@ class Credulous:
     It decides at the first three visits, and leaves the rest to the clinician.
     """
 
-    def __init__(self, planner, courses):
-        self.believe, self.usual = planner.believe, planner.usual
+    def __init__(self, courses):
         score = carried(courses.score, courses.count > 0)
         later = np.nan_to_num(score[:, ::-1].cumsum(1)[:, ::-1] - score)
         rows = np.nonzero(courses.action >= 0)
@@ -69,19 +71,24 @@ class Credulous:
         return one_hot(self.best[seen.visit, self.band(score)], len(seen.actions)) * float(seen.visit < 3)
 
 
-def test_where_there_is_no_gain_better_is_said_at_most_once_in_twenty(monkeypatch):
+def credulous_estimation(clinic, cohort, seed):
+    """The evaluation is given policies, and knows nothing of what made them."""
+    courses, part = clinic.courses(600, seed), np.arange(600) % 2
+    cross_fit = CrossFit(clinic.objective, courses, part, (cohort, cohort))
+    return Estimation(cross_fit, cross_fit.follow([Credulous(courses.take(part != each)) for each in (0, 1)]))
+
+
+def test_where_there_is_no_gain_better_is_said_at_most_once_in_twenty():
     """The errors are also held to their stated size, which a count of rare verdicts alone cannot do."""
     clinic = KINDS["no-difference"]
-    planner = fit_planner(clinic, clinic.courses(1000, 99))
-    monkeypatch.setattr(
-        "treatwise.evidence.off_policy.cross_fit.fit_planner",
-        lambda _, courses, *rest, **keys: Credulous(planner, courses),
-    )
-    estimations = [Estimation(trial_of(clinic, 600, seed)) for seed in range(40)]
+    cohort = fit_planner(clinic, clinic.courses(1000, 99)).cohort
+    estimations = [credulous_estimation(clinic, cohort, seed) for seed in range(40)]
     gains = [each.plan.robust.gain() for each in estimations]
     errors = np.array([1.96 * gain.estimate / (gain.high - gain.estimate) for gain in gains])
     assert all(is_supported(each.plan.overlap) for each in estimations)
-    assert [judge(each).verdict for each in estimations].count("better") <= 2
+    assert [judge(each, each.plan.robust, None, Balance((), ())).verdict for each in estimations].count(
+        "better"
+    ) <= 2
     assert sum(holds(gain, 0) for gain in gains) >= 36
     assert abs(errors.mean()) < 3 / np.sqrt(40)
     assert 0.5 < errors.std() < 1.2
@@ -114,12 +121,13 @@ def test_a_forbidden_treatment_is_reported_as_unsupported(dropout):
 
 @pytest.mark.parametrize("credulous", [False, True])
 def test_stopping_on_a_lucky_score_gains_nothing_even_under_a_belief_that_trusts_scores(credulous):
-    cross_fit = trial_of(KINDS["noise, never stopped"], 2000)
+    held = held_out(KINDS["noise, never stopped"], 2000)
+    cross_fit = held.cross_fit
     if credulous:
         latest = carried(cross_fit.courses.score, cross_fit.courses.count > 0)
         expected = np.c_[latest[:, :1], latest[:, :-1]]
         vars(cross_fit)["beliefs"] = replace(cross_fit.beliefs, mean=latest, expected=expected)
-    estimation = Estimation(cross_fit)
+    estimation = held.estimation
     lucky = estimation.try_policy(Choices(replay(StopWhenLucky(), cross_fit.courses), 1.0)).robust.values()
     assert lucky.added_cost.high < -100
     assert holds(lucky.outcome_gain, 0)
@@ -138,7 +146,7 @@ def test_scores_that_are_missed_after_bad_ones_are_weighted_for():
             np.nan,
             0,
         )
-    usual = Estimation(fit_folds(clinic, courses, np.arange(3000) % 2, 0)).plan.robust.usual
+    usual = fit_folds(clinic, courses, np.arange(3000) % 2, 0).estimation.plan.robust.usual
     assert usual[:, Measure.OUTCOME].mean() == pytest.approx(whole, abs=1)
     assert np.nanmean(courses.score[:, 1:], 0).sum() - 7 * courses.score[:, 0].mean() > whole + 5
 
@@ -156,7 +164,7 @@ def test_courses_cut_off_by_the_close_of_records_are_completed():
         ("decided", 0),
     ):
         getattr(courses, name)[cut, 3:] = nothing
-    estimation = Estimation(fit_folds(clinic, courses, np.arange(1500) % 2, 0))
+    estimation = fit_folds(clinic, courses, np.arange(1500) % 2, 0).estimation
     found = estimation.try_policy(estimation.usual).robust.values()
     assert found.cost.estimate == pytest.approx(7 * 95, abs=1)
     assert holds(found.outcome, clinic.value(clinic.usual).outcome.mean())
@@ -166,11 +174,11 @@ def test_an_outcome_that_is_counted_where_nobody_is_scored_is_not_shown():
     clinic = KINDS["thresholds"]  # counts the last visit only
     courses = clinic.courses(300)
     courses.score[:, -1], courses.latest[:, -1], courses.count[:, -1] = np.nan, np.nan, 0
-    found = judge(Estimation(fit_folds(clinic, courses, np.arange(300) % 2, 0)))
+    found = judge_plans(fit_folds(clinic, courses, np.arange(300) % 2, 0), repeat=False).judgement
     assert found.verdict == "not shown"
     assert "almost nobody was scored" in found.reason
 
 
 def test_a_large_cohorts_sample_comes_from_every_fold_even_if_folds_were_dealt_in_turn(monkeypatch):
-    monkeypatch.setattr("treatwise.evidence.off_policy.cross_fit.MOST_VISITS", 100 * 8)
-    assert np.bincount(trial_of(KINDS["no-difference"], 200).part).tolist() == [50, 50]
+    monkeypatch.setattr("treatwise.evidence.plan.folds.MOST_VISITS", 100 * 8)
+    assert np.bincount(held_out(KINDS["no-difference"], 200).cross_fit.part).tolist() == [50, 50]

@@ -32,9 +32,9 @@ def test_one_policy_may_dominate_all_the_others():
     assert found["b"] == ("frontier", None, None)
 
 
-def test_of_tied_effects_the_cheaper_wins_and_of_twins_the_first():
+def test_of_tied_effects_the_cheaper_wins_and_twins_stand_alike():
     found = standing({"dear": (2, 20), "cheap": (2, 10), "twin": (2, 10)})
-    assert [policy for policy, (status, *_) in found.items() if status == "frontier"] == ["cheap"]
+    assert [policy for policy, (status, *_) in found.items() if status == "frontier"] == ["cheap", "twin"]
 
 
 @pytest.mark.parametrize("point", [(1, math.nan), (math.nan, 1), (1, math.inf)])

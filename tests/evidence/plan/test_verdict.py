@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from treatwise.estimate import Estimate
-from treatwise.evidence.plan.results import Overlap, Values
+from treatwise.evidence.off_policy.results import Overlap, Values
 from treatwise.evidence.plan.verdict import decide, in_words
 
 UP, DOWN, UNSURE = Estimate(100, 60, 140), Estimate(-100, -140, -60), Estimate(20, -20, 60)
@@ -13,8 +13,8 @@ GOOD = Values(*[UP] * 8)
 AMPLE = Overlap(effective_patients=500, whole_course_patients=5, agreement=0.5, unsupported=0)
 
 
-def verdict(overlap=AMPLE, without_stop=None, **changes):
-    return decide(replace(GOOD, **changes), overlap, without_stop or {}, 1000, "USD")
+def verdict(overlap=AMPLE, without_stop=None, unscored=UNSURE, **changes):
+    return decide(replace(GOOD, **changes), overlap, without_stop or {}, 1000, "USD", unscored)
 
 
 def test_a_clear_supported_gain_is_better_and_a_clear_loss_is_worse():
@@ -36,6 +36,15 @@ def test_a_saving_at_patients_expense_is_never_better(harmed):
     found = verdict(**{f"{harmed}_gain": DOWN})
     assert found.verdict == "not shown"
     assert f"{harmed} is worse" in found.reason
+
+
+def test_more_missing_scores_bar_better():
+    assert "scores that were due are missing" in verdict(unscored=UP).reason
+    assert verdict(unscored=DOWN).verdict == "better"
+
+
+def test_no_reason_speaks_of_saving_money_which_need_not_be_spent():
+    assert not any("money" in verdict(**{f"{each}_gain": DOWN}).needed for each in ("outcome", "retention"))
 
 
 @pytest.mark.parametrize("other", [UNSURE, Estimate(40, 30, 50)])

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import treatwise
 from tests import small_registry
 from treatwise import TreatwiseError, load_model
+from treatwise.model.storage.schema import VERSION
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +60,9 @@ def test_any_damage_is_refused_clearly(saved, place, cut):
 
 
 def test_a_newer_format_asks_for_an_upgrade(saved, tmp_path):
-    (tmp_path / "newer").write_bytes(saved.read_bytes().replace(b'"version":"1"', b'"version":"9"'))
+    (tmp_path / "newer").write_bytes(
+        saved.read_bytes().replace(b'"version":"%d"' % VERSION, b'"version":"9"')
+    )
     with pytest.raises(TreatwiseError, match=r"format 9.*Upgrade"):
         load_model(tmp_path / "newer")
 

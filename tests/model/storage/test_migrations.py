@@ -26,3 +26,12 @@ def test_files_of_every_released_format_open_and_give_their_answers(folder, save
         found = model.planner.forecast(model.read(folder / "study.toml"))
         forecasts = np.column_stack([found.mean, found.low, found.high])
         np.testing.assert_allclose(forecasts, np.reshape(expected["forecasts"], (-1, 3)), atol=1e-3)
+
+
+@pytest.mark.parametrize(("name", "cause"), [("events", "without labs"), ("clinic", "since been corrected")])
+def test_a_verdict_of_format_1_is_stale_and_asks_for_a_refit(name, cause):
+    model = load_model(Path(__file__).parents[1] / "format-1" / name / "fitted.model")
+    assert model.card.verdict.stale
+    assert (model.evidence.verdict, model.evidence.stale) == ("not shown", True)
+    assert cause in model.evidence.detail
+    assert "Fit it again" in model.evidence.detail

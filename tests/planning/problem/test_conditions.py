@@ -5,6 +5,7 @@ from tests.planning.made import with_action
 from treatwise.demo.clinic import CLINICS
 from treatwise.errors import TreatwiseError
 from treatwise.planning.problem.conditions import check_rules, permitted
+from treatwise.planning.trajectories.courses import blank_courses
 from treatwise.records.records import Column
 
 FEATURES = {
@@ -49,7 +50,7 @@ def test_a_condition_must_be_true_and_null_forbids(condition, expected):
 )
 def test_a_bad_condition_is_refused_without_quoting_a_cell(condition, message):
     with pytest.raises(TreatwiseError, match=message) as refusal:
-        check_rules(plan(condition), FEATURES)
+        check_rules(plan(condition), blank_courses((), (), FEATURES, (3, 2)))
     assert "Hare" not in str(refusal.value)
 
 

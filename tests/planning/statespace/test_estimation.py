@@ -7,16 +7,16 @@ from tests.planning.made import fitted
 from treatwise.demo.clinic import CLINICS
 from treatwise.planning.simulation import simulate
 from treatwise.planning.statespace.estimation import fit_dynamics
-from treatwise.planning.statespace.valuation import situate
+from treatwise.planning.statespace.valuation import pose
 
 
 def outlook(planner, seen):
-    return situate(planner.grid, seen, planner.grid.dynamics.track(seen)).outlook
+    return pose(planner.cohort.at(seen), planner.rule).outlook
 
 
 @pytest.mark.parametrize("name", ["demo", "noise"])
 def test_error_of_measurement_is_told_from_real_change(name):
-    clinic, noise = CLINICS[name], fitted(name).dynamics.noise
+    clinic, noise = CLINICS[name], fitted(name).cohort.dynamics.noise
     assert noise.error == pytest.approx(clinic.noise**2, rel=0.12)
     assert noise.process_variance == pytest.approx(clinic.process_sd**2, abs=0.5)
 
@@ -25,7 +25,7 @@ def test_error_of_measurement_is_told_from_real_change(name):
 def test_beliefs_cover_the_truth_and_are_not_fooled_by_a_lucky_score(name):
     clinic = CLINICS[name]
     run = simulate(clinic.world(2000, 5), clinic.usual, clinic.objective, 5)
-    beliefs, in_care = fitted(name).believe(run.courses), run.courses.in_care
+    beliefs, in_care = fitted(name).cohort.believe(run.courses), run.courses.in_care
     error = beliefs.mean - run.severity
     assert 0.87 < (np.abs(error) < 1.645 * beliefs.sd)[in_care].mean() < 0.93
     assert abs(error[run.courses.score > beliefs.expected + 4].mean()) < 0.3
@@ -47,7 +47,7 @@ def test_drop_out_is_learned_for_each_action():
 
 def test_a_patient_who_misses_doses_is_expected_to_go_on_and_to_gain_less():
     planner, seen = fitted("adherence"), CLINICS["adherence"].courses(50, 3).seen_at(3)
-    np.testing.assert_allclose(planner.dynamics.adherence.missed, [0.05, 0.35, 0.15], atol=0.02)
+    np.testing.assert_allclose(planner.cohort.dynamics.adherence.missed, [0.05, 0.35, 0.15], atol=0.02)
     seen.action[:, :3] = 1
     gains = []
     for share in (0.2, 1.0):
@@ -58,8 +58,8 @@ def test_a_patient_who_misses_doses_is_expected_to_go_on_and_to_gain_less():
 
 
 def test_personal_responses_are_modelled_only_where_they_exist():
-    assert fitted("responders").dynamics.noise.response > 0.05
-    assert fitted("no-effect").dynamics.noise.response == 0
+    assert fitted("responders").cohort.dynamics.noise.response > 0.05
+    assert fitted("no-effect").cohort.dynamics.noise.response == 0
 
 
 def test_the_units_of_the_scale_do_not_matter():

@@ -8,9 +8,9 @@ from treatwise.planning.statespace.linear_model import (
 )
 
 
-def test_doubt_is_the_covariance_of_the_predictions():
+def test_the_predictive_covariance_is_the_covariance_of_the_predictions():
     rng = np.random.default_rng(0)
-    columns = change_columns(np.arange(2), range(1, 4), range(1, 3), range(4, 5), True, True)
+    columns = change_columns(np.arange(2), range(1, 4), range(1, 3), range(4, 5), True, True, True)
     root = rng.normal(size=(len(columns),) * 2)
     regression = BayesianLinearModel(columns, 3, np.zeros(len(columns)), root @ root.T)
     terms, basis = rng.normal(size=(7, 5)), rng.normal(size=(1, PREVIOUS + 3, 7)).repeat(3, axis=0)

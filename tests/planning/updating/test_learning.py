@@ -8,8 +8,9 @@ from treatwise.demo.clinic import CLINICS
 from treatwise.errors import TreatwiseError
 from treatwise.planning.fitting import fit_planner
 from treatwise.planning.simulation import Scenario, simulate
-from treatwise.planning.statespace.dropout import at_risk, leaving_chances
-from treatwise.planning.statespace.valuation import situate
+from treatwise.planning.statespace.dropout import leaving_chances
+from treatwise.planning.statespace.valuation import pose
+from treatwise.planning.trajectories.courses import at_risk
 
 CLINIC = CLINICS["no-effect"]
 SEEN = CLINIC.courses(300, 50).seen_at(2)
@@ -23,7 +24,7 @@ def drifted(patients, seed):
 
 def edge(planner):
     """How much more the first action improves a patient than the second."""
-    reached = situate(planner.grid, SEEN, planner.grid.dynamics.track(SEEN)).outlook.next_severity
+    reached = pose(planner.cohort.at(SEEN), planner.rule).outlook.next_severity
     return (reached[0] - reached[1]).mean()
 
 
@@ -56,7 +57,7 @@ def test_a_batch_is_learned_once():
 
 def test_drop_out_that_begins_after_the_fit_is_learned():
     courses = replace(CLINIC, leaving=lambda case: (0.02, 0.1, 0.02)).courses(2000, 1)
-    chances = leaving_chances(fitted("no-effect").update(courses).grid.dynamics, courses)
+    chances = leaving_chances(fitted("no-effect").update(courses).cohort.dynamics, courses)
     means = [chances[at_risk(courses) & (courses.action == action)].mean() for action in range(2)]
     np.testing.assert_allclose(means, [0.02, 0.1], rtol=0.3)
 
@@ -74,7 +75,9 @@ def test_dated_records_may_repeat_what_was_learned():
         for visit in range(6)
     ]
     planner = fit_planner(*visits_study(rows[:240]))
-    everything, only_new = (planner.update(visits_study(each)[1]).statistics for each in (rows, rows[240:]))
+    everything, only_new = (
+        planner.update(visits_study(each)[1]).cohort.statistics for each in (rows, rows[240:])
+    )
     assert everything.gradient.any()
     np.testing.assert_allclose(everything.gradient, only_new.gradient, rtol=1e-3, atol=1e-5)
 
@@ -93,8 +96,8 @@ def records(rows):
 
 
 def assert_same_statistics(first, second):
-    assert second.statistics.gradient.any()
-    for one, other in zip(astuple(first.statistics), astuple(second.statistics), strict=True):
+    assert second.cohort.statistics.gradient.any()
+    for one, other in zip(astuple(first.cohort.statistics), astuple(second.cohort.statistics), strict=True):
         np.testing.assert_allclose(one, other, rtol=1e-3, atol=1e-2)
 
 
@@ -114,9 +117,9 @@ def test_later_visits_of_known_patients_are_learned_once():
     planner = fit_planner(*visits_study([row for row in OLD if row[1] <= 28]))
     by_steps = planner.update(records([row for row in OLD if row[1] <= 42])).update(records(OLD))
     np.testing.assert_allclose(
-        by_steps.statistics.gram, planner.update(records(OLD)).statistics.gram, atol=1e-2
+        by_steps.cohort.statistics.gram, planner.update(records(OLD)).cohort.statistics.gram, atol=1e-2
     )
-    assert by_steps.statistics.gram.any()
+    assert by_steps.cohort.statistics.gram.any()
 
 
 def test_a_part_of_undated_records_is_refused():
@@ -133,7 +136,7 @@ def test_other_patients_are_new_under_the_same_ids_and_dates():
     others = undated_rows(300, 5)
     undated = fit_planner(*visits_study(OLD)).update(records(others))
     with_dates = fit_planner(*visits_study(dated(OLD))).update(records(dated(others)))
-    assert undated.statistics.gradient.any()
+    assert undated.cohort.statistics.gradient.any()
     np.testing.assert_allclose(
-        with_dates.statistics.gradient, undated.statistics.gradient, rtol=1e-3, atol=1e-2
+        with_dates.cohort.statistics.gradient, undated.cohort.statistics.gradient, rtol=1e-3, atol=1e-2
     )

@@ -1,6 +1,6 @@
 """What a policy would have given, estimated from episodes that followed usual care.
 
-Every estimator gives each patient a score, `V₀ + Σₜ wₜ (rₜ + Vₜ₊₁ − Qₜ)`, whose mean is the estimate and
+Every estimator gives each patient an influence value, `V₀ + Σₜ wₜ (rₜ + Vₜ₊₁ − Qₜ)`, whose mean is the estimate and
 whose spread gives its interval. They differ in the weights `w` and in where Q comes from.
 
 Importance weights multiplied over a course collapse after a few visits. The doubly robust weights therefore
@@ -16,6 +16,7 @@ import numpy as np
 
 from treatwise.arrays import Array, thinned
 from treatwise.evidence.off_policy.regression import Regression, predict
+from treatwise.evidence.off_policy.states import States
 from treatwise.parallel import run_all
 
 _TRAINING_VISITS = 100_000
@@ -30,7 +31,7 @@ class Episodes:
     without them.
     """
 
-    state: Annotated[Array, "patient visit feature"]
+    states: States
     due: Annotated[Array, "patient visit"]
     action: Annotated[Array, "patient visit"]
     reward: Annotated[Array, "patient visit measure"]
@@ -54,7 +55,7 @@ class Target:
 
 @dataclass(frozen=True, eq=False)
 class Influence:
-    """One estimator's score for each patient, with the weights and one-step residuals behind it."""
+    """One estimator's influence value for each patient, with the weights and one-step residuals behind it."""
 
     values: Annotated[Array, "patient measure"]
     weights: Annotated[Array, "patient visit"]
@@ -72,25 +73,25 @@ class RegressionEstimators:
         self._episodes = episodes
         self._parts = run_all(lambda part: _Part.of(episodes, part), np.unique(episodes.part))
 
-    def scores(self, target: Target) -> tuple[Influence, Influence]:
-        """The doubly robust scores, and the fitted-Q scores, which use no propensities."""
+    def influences(self, target: Target) -> tuple[Influence, Influence]:
+        """The doubly robust values, and the fitted-Q ones, which use no propensities."""
         episodes = self._episodes
         start, residuals = np.zeros_like(episodes.reward[:, 0]), np.zeros_like(episodes.reward)
         robust, plain = np.zeros((2, *episodes.due.shape))
 
-        def score(part: _Part) -> None:
+        def estimate(part: _Part) -> None:
             start[part.held], residuals[part.held] = part.fitted_q(episodes, target)
             robust[part.held] = part.weights(episodes, target, with_propensities=True)
             plain[part.held] = part.weights(episodes, target, with_propensities=False)
 
-        run_all(score, self._parts)
+        run_all(estimate, self._parts)
         return Influence.of(start, robust, residuals), Influence.of(start, plain, residuals)
 
 
-def importance_scores(episodes: Episodes, target: Target) -> Influence | None:
+def importance_sampling(episodes: Episodes, target: Target) -> Influence | None:
     """Per-decision weighted importance sampling; None if at some visit nobody had followed the policy.
 
-    Q is a weighted mean at each visit, which adds nothing to the estimate and makes the scores its
+    Q is a weighted mean at each visit, which adds nothing to the estimate and makes the influence values its
     linearisation.
     """
     treated = episodes.action >= 0
@@ -120,6 +121,7 @@ class _Part:
     `marginal` is on the held patients with a decision due; the other two are on those who were treated.
     """
 
+    part: int
     held: Annotated[Array, "held"]
     training: Annotated[Array, "training"]
     learning: list[Regression]
@@ -133,15 +135,19 @@ class _Part:
 
         def treated(patients: Array, visit: int) -> Regression:
             rows = patients[episodes.action[patients, visit] >= 0], visit
-            return Regression.on(episodes.state[rows], episodes.action[rows], episodes.actions)
+            return Regression.on(episodes.states.at(part, *rows), episodes.action[rows], episodes.actions)
 
         visits = range(episodes.due.shape[1])
         return cls(
+            part,
             held,
             training,
             [treated(training, visit) for visit in visits],
             [treated(held, visit) for visit in visits],
-            [Regression.on(episodes.state[held[episodes.due[held, visit]], visit]) for visit in visits],
+            [
+                Regression.on(episodes.states.at(part, held[episodes.due[held, visit]], visit))
+                for visit in visits
+            ],
         )
 
     def fitted_q(
@@ -161,7 +167,9 @@ class _Part:
             expected = predict(held.state, coefficients, held.taken)
             residuals[treated[:count], visit] = followed[:count][treated[:count]] - expected
             value = target.settled[patients, visit]
-            value[due] += predict(episodes.state[rows, visit], coefficients, target.chances[rows, visit])
+            value[due] += predict(
+                episodes.states.at(self.part, rows, visit), coefficients, target.chances[rows, visit]
+            )
         return value[:count], residuals
 
     def weights(

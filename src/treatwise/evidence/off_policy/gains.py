@@ -1,6 +1,7 @@
-"""From patients' scores to a policy's published values and gains."""
+"""From patients' influence values to a policy's published values and gains."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Annotated
 
@@ -9,7 +10,9 @@ import numpy as np
 from treatwise.arrays import Array
 from treatwise.estimate import Estimate
 from treatwise.evidence.off_policy.intervals import mean_interval
-from treatwise.evidence.plan.results import Values
+from treatwise.evidence.off_policy.results import Values
+
+_ROUNDING = 1e-6
 
 
 class Measure(IntEnum):
@@ -24,18 +27,18 @@ class Measure(IntEnum):
     SINCE_STOP = 6  # each visit after care ends counts for as many visits as have passed since
 
 
-def spending(scores: Annotated[Array, "... measure"]) -> Array:
+def spending(influence: Annotated[Array, "... measure"]) -> Array:
     """Costs and penalties, in money."""
-    return scores[..., Measure.COST] + scores[..., Measure.PENALTY]
+    return influence[..., Measure.COST] + influence[..., Measure.PENALTY]
 
 
-def net_benefit(scores: Annotated[Array, "... measure"], worth: float) -> Array:
-    return worth * scores[..., Measure.OUTCOME] - spending(scores)
+def net_benefit(influence: Annotated[Array, "... measure"], worth: float) -> Array:
+    return worth * influence[..., Measure.OUTCOME] - spending(influence)
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """A policy's scores beside those of usual care, for the same patients."""
+    """A policy's influence values beside those of usual care, for the same patients."""
 
     policy: Annotated[Array, "patient measure"]
     usual: Annotated[Array, "patient measure"]
@@ -45,13 +48,14 @@ class Comparison:
     @property
     def difference(self) -> Annotated[Array, "patient measure"]:
         """Exactly zero, rounding aside, for a policy that never departs from usual care."""
-        return np.round(self.policy - self.usual, 4) + 0.0
+        difference = self.policy - self.usual
+        return np.where(np.abs(difference) > _ROUNDING * np.abs(self.usual).max(axis=0), difference, 0.0)
 
-    def interval(self, scores: Annotated[Array, "patient"]) -> Estimate:
-        return mean_interval(scores, self.inflation)
+    def interval(self, influence: Annotated[Array, "patient"]) -> Estimate:
+        return mean_interval(influence, self.inflation)
 
     def gain(self, shift: Annotated[Array, "patient"] | float = 0.0) -> Estimate:
-        """The gain in net benefit, with each patient's score moved by `shift`."""
+        """The gain in net benefit, with each patient's value moved by `shift`."""
         return self.interval(net_benefit(self.difference, self.worth) + shift)
 
     def values(self) -> Values:
@@ -67,3 +71,15 @@ class Comparison:
             added_cost=self.interval(difference[:, Measure.COST]),
             net_benefit_gain=self.gain(),
         )
+
+
+def pooled(splits: Sequence[Comparison]) -> Comparison:
+    """One comparison from several cross-fits of the same patients, widened by how far their gains differ."""
+    policy, usual = (
+        np.mean([getattr(each, side) for each in splits], axis=0) for side in ("policy", "usual")
+    )
+    mean = Comparison(policy, usual, splits[0].worth)
+    gains = [net_benefit(each.difference, each.worth).mean() for each in splits]
+    variance = net_benefit(mean.difference, mean.worth).var() / len(policy)
+    between = np.var(gains) / max(len(splits) - 1, 1) / (variance or 1)
+    return replace(mean, inflation=float(np.mean([each.inflation for each in splits]) + between))

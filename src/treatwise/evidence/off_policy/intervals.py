@@ -1,4 +1,4 @@
-"""Intervals and effective sample sizes, from one score per patient."""
+"""Intervals and effective sample sizes, from one influence value per patient."""
 
 from typing import Annotated
 
@@ -8,7 +8,7 @@ from treatwise.arrays import Array
 from treatwise.estimate import Estimate
 
 
-def mean_interval(scores: Annotated[Array, "patient"], inflation: float = 1.0) -> Estimate:
+def mean_interval(influence: Annotated[Array, "patient"], inflation: float = 1.0) -> Estimate:
     """The mean and its 95% Student interval, with the variance multiplied by `inflation`.
 
     The degrees of freedom are Satterthwaite's, from the fourth moment: when a few heavily weighted patients
@@ -16,8 +16,8 @@ def mean_interval(scores: Annotated[Array, "patient"], inflation: float = 1.0) -
     """
     from scipy.special import stdtrit
 
-    patients, mean = len(scores), float(scores.mean())
-    squares = (scores - mean) ** 2
+    patients, mean = len(influence), float(influence.mean())
+    squares = (influence - mean) ** 2
     if not squares.any():
         return Estimate(mean, mean, mean)
     unevenness = np.sum((squares / squares.sum()) ** 2) - 1 / patients
@@ -35,7 +35,7 @@ def instability(departures: Annotated[Array, "part decision action"]) -> float:
     """How much cross-fitting inflates the variance: 1 if all parts learn one policy, about 2 if it is noise.
 
     Each part's policy is learned from the patients on whom the others are scored. Whatever in a policy is
-    noise therefore enters the estimate twice, and the patients' scores show it once. `departures` are the
+    noise therefore enters the estimate twice, and the patients' influence values show it once. `departures` are the
     parts' policies less usual care, at the same decisions. Their variance counts half as many times as there
     are parts, which matches the inflation of a choice that is made by the sign of pure noise.
     """

@@ -22,7 +22,6 @@ class Regression:
 
     state: Annotated[Array, "row feature"]
     taken: Annotated[Array, "row action"]
-    gram: Annotated[Array, "action feature feature"]
     own_inverse: Annotated[Array, "action feature feature"]
     own_penalty: Annotated[Array, "feature 1"]
     shared_inverse: Annotated[Array, "feature feature"]
@@ -36,7 +35,7 @@ class Regression:
         own_penalty = np.where(constant, 0.5, ACTION_PENALTY)[:, None]
         own_inverse = np.linalg.inv(gram + np.diagflat(own_penalty))
         shared = np.diag(np.where(constant, 1e-9, SHARED_PENALTY)) + (own_penalty * own_inverse @ gram).sum(0)
-        return cls(state, taken, gram, own_inverse, own_penalty, np.linalg.inv(shared))
+        return cls(state, taken, own_inverse, own_penalty, np.linalg.inv(shared))
 
     def fit(self, targets: Annotated[Array, "row target"]) -> Annotated[Array, "action feature target"]:
         """The coefficients of each action."""
@@ -56,7 +55,7 @@ class Regression:
     def _solve(self, moments: Annotated[Array, "action feature target"]) -> Array:
         """The normal equations, with each action's own terms eliminated: linear in the number of actions."""
         shared = self.shared_inverse @ (self.own_penalty * self.own_inverse @ moments).sum(0)
-        return shared + self.own_inverse @ (moments - self.gram @ shared)
+        return np.asarray(self.own_inverse @ (moments + self.own_penalty * shared))
 
 
 def predict(

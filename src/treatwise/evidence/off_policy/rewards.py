@@ -1,61 +1,109 @@
-"""What followed each recorded decision, valued as the study's objective values it.
+"""What followed each recorded decision, valued as the study's utility values it.
 
 In care, the outcome is the next score, whose noise averages out because no earlier choice saw it. A score
 that prompted the end of care is never carried forward: what follows starts from the estimated severity.
+A patient who drops out is never credited with more than like patients who stayed.
 """
 
 from typing import Annotated
 
 import numpy as np
 
-from treatwise.arrays import Array
+from treatwise.arrays import Array, thinned
+from treatwise.evidence.off_policy.cross_fit import CrossFit
 from treatwise.evidence.off_policy.gains import Measure
 from treatwise.evidence.off_policy.regression import Regression, predict
+from treatwise.evidence.off_policy.states import States
+from treatwise.findings import SMALLEST_GROUP
+from treatwise.parallel import run_all
 from treatwise.planning.problem.utility import Utility
 from treatwise.planning.statespace.dynamics import Beliefs
-from treatwise.planning.trajectories.courses import Courses, Ending
+from treatwise.planning.trajectories.courses import Courses, Ending, drops, one_hot
 
 LEAST_CHANCE_OF_A_SCORE = 0.1
-
-
-def leaving(courses: Courses, ending: Ending) -> Annotated[Array, "patient visit"]:
-    """Marks the last visit of each course that has this ending."""
-    return np.asarray(
-        (courses.ending == ending)[:, None] & (np.arange(courses.visits) == courses.last[:, None])
-    )
-
-
-def remaining(utility: Utility) -> Annotated[Array, "visit"]:
-    """How much the visits after each one count, together."""
-    return np.asarray(utility.weights.sum() - utility.weights.cumsum())
+_MOST_VISITS = 100_000
 
 
 def treatment_rewards(
-    utility: Utility, courses: Courses, beliefs: Beliefs, scores: Annotated[Array, "patient visit"]
+    cross_fit: CrossFit, states: States, stopped: Annotated[Array, "patient visit measure"]
 ) -> Annotated[Array, "patient visit measure"]:
-    """The cost of each visit's treatment, then the next of `scores` or all that follows drop-out."""
-    reward = _charged(utility, courses.action)
-    stayed = courses.in_care[:, 1:] * utility.weights[1:]
+    """The cost of each visit's treatment, then the next score or all that follows drop-out."""
+    utility, courses, beliefs = cross_fit.utility, cross_fit.courses, cross_fit.beliefs
+    reward = np.zeros((*courses.action.shape, len(Measure)))
+    reward[..., Measure.COST] = np.append(utility.costs, 0)[courses.action] * utility.discounts
+    reward[..., Measure.PENALTY] = utility.harm_charges(courses) * utility.discounts
+    stayed, scores = courses.in_care[:, 1:] * utility.weights[1:], weighted_scores(cross_fit, states)
     reward[:, :-1, Measure.OUTCOME] = stayed * utility.improvement(scores[:, 1:], _baseline(courses, beliefs))
     reward[:, :-1, Measure.MISSED] = stayed * (courses.count[:, 1:] == 0)
 
-    dropped = leaving(courses, Ending.DROPPED)
-    kept = utility.after_dropout(utility.improvement(beliefs.mean, beliefs.intake))
-    # Visits in care are measured from the first belief about the intake, so these must be too.
-    kept = kept + utility.improvement(beliefs.intake, beliefs.mean[:, :1])
-    reward[..., Measure.OUTCOME] += dropped * remaining(utility) * kept
+    dropped = drops(courses)
+    if dropped.any():
+        kept = utility.after_dropout(utility.improvement(beliefs.mean, beliefs.intake))
+        # Visits in care are measured from the first belief about the intake, so these must be too.
+        kept = kept + utility.improvement(beliefs.intake, beliefs.mean[:, :1])
+        staying, errors = _had_they_stayed(
+            cross_fit, states, reward[..., Measure.OUTCOME], stopped[..., Measure.OUTCOME]
+        )
+        imputed = dropped & (staying < utility.remaining * kept)
+        reward[..., Measure.OUTCOME] += np.where(imputed, staying, dropped * utility.remaining * kept)
+        reward[..., Measure.OUTCOME] += _standing_in(courses, imputed) * errors
     reward[..., Measure.PENALTY] += dropped * utility.forfeits
     reward[..., Measure.LOST] = dropped
-    reward[..., Measure.AFTER_DROPOUT] = dropped * remaining(utility)
+    reward[..., Measure.AFTER_DROPOUT] = dropped * utility.remaining
     return reward
+
+
+def _had_they_stayed(
+    cross_fit: CrossFit, states: States, points: Array, stopped: Array
+) -> tuple[Array, Array]:
+    """The outcome still to come after each treatment for like patients who never left, by sequential regression;
+    and that regression's error at each visit after which a patient stayed."""
+    courses, (staying, errors) = cross_fit.courses, np.zeros((2, *points.shape))
+    actions, ended = len(courses.actions) + 1, courses.ended_by(Ending.ENDED)
+
+    def foresee(part: int) -> None:
+        own, later = cross_fit.part == part, np.zeros(len(courses))
+        others = np.flatnonzero(~own)
+        patients = np.append(np.flatnonzero(own), others[thinned(len(others) * courses.visits, _MOST_VISITS)])
+        for visit in reversed(range(courses.visits - 1)):
+            rows = patients[courses.last[patients] >= visit]
+            state, action = states.at(part, rows, visit), courses.action[rows, visit] + 1
+            went_on, held, followed = courses.last[rows] > visit, own[rows], points[rows, visit] + later[rows]
+            learning = went_on & ~held
+            coefficients = Regression.on(state[learning], action[learning], actions).fit(
+                followed[learning, None]
+            )
+            expected = predict(state, coefficients, one_hot(action, actions))[:, 0]
+            later[rows] = np.where(ended[rows, visit], stopped[rows, visit], expected)
+            staying[rows[held], visit] = expected[held] if learning.sum() >= SMALLEST_GROUP else np.inf
+            errors[rows[held], visit] = ((followed - expected) * went_on)[held]
+
+    run_all(foresee, range(len(cross_fit.models)))
+    return staying, errors
+
+
+def _standing_in(
+    courses: Courses, imputed: Annotated[Array, "patient visit"]
+) -> Annotated[Array, "patient visit"]:
+    """How many patients with `imputed` outcomes each one who stayed stands in for, by the rates under each action.
+
+    Weighting the regression's errors by this makes the imputation doubly robust, and puts its noise in the interval.
+    """
+    cell = (courses.action + 1) * courses.visits + np.arange(courses.visits)
+    left, present = (np.bincount(cell.ravel(), each.ravel()) for each in (imputed, courses.in_care))
+    return np.asarray(
+        1 / np.maximum((1 - left / np.maximum(present, 1))[cell].cumprod(axis=1), LEAST_CHANCE_OF_A_SCORE) - 1
+    )
 
 
 def stop_rewards(
     utility: Utility, courses: Courses, beliefs: Beliefs
 ) -> Annotated[Array, "patient visit measure"]:
     """All that the study assumes would follow if care were ended at each visit."""
-    stop = -1 if utility.plan.stop is None else utility.plan.stop
-    reward, baseline = _charged(utility, np.full(courses.action.shape, stop)), _baseline(courses, beliefs)
+    reward, baseline = np.zeros((*courses.action.shape, len(Measure))), _baseline(courses, beliefs)
+    if (stop := utility.plan.stop) is not None:
+        reward[..., Measure.COST] = utility.costs[stop] * utility.discounts
+        reward[..., Measure.PENALTY] = (utility.charges - utility.costs)[stop] * utility.discounts
     for visit in range(courses.visits - 1):
         since, weights = np.arange(1, courses.visits - visit), utility.weights[visit + 1 :]
         severity = utility.after_stop(beliefs.mean[:, [visit]], since)
@@ -64,20 +112,19 @@ def stop_rewards(
     return reward
 
 
-def weighted_scores(
-    courses: Courses, beliefs: Beliefs, state: Annotated[Array, "patient visit feature"], part: Array
-) -> Annotated[Array, "patient visit"]:
+def weighted_scores(cross_fit: CrossFit, states: States) -> Annotated[Array, "patient visit"]:
     """Scores with none missing: a forecast, plus its error divided by the chance of being scored.
 
     These are right on average if either the forecast or the chance is. Both are fitted on the other parts.
     """
+    courses, beliefs, part = cross_fit.courses, cross_fit.beliefs, cross_fit.part
     scores = beliefs.expected.copy()
     patient, visit = np.nonzero(courses.in_care[:, 1:])
-    known, action = state[patient, visit], courses.action[patient, visit] + 1
+    action = courses.action[patient, visit] + 1
     scored = courses.count[patient, visit + 1] > 0
     error = np.where(scored, (courses.score - beliefs.expected)[patient, visit + 1], 0)
 
-    def fitted(target: Array, rows: Array, held: Array) -> Array:
+    def fitted(known: Array, target: Array, rows: Array, held: Array) -> Array:
         level = np.bincount(visit[rows], target[rows], courses.visits) + target[rows].sum() / max(
             rows.sum(), 1
         )
@@ -88,18 +135,11 @@ def weighted_scores(
         return np.asarray(level[visit[held]] + predict(known[held], coefficients, taken)[:, 0])
 
     for each in np.unique(part):
-        held = part[patient] == each
-        chance = np.clip(fitted(scored * 1.0, ~held, held), LEAST_CHANCE_OF_A_SCORE, 1)
-        forecast = fitted(error, ~held & scored, held)
+        held, known = part[patient] == each, states.at(each, patient, visit)
+        chance = np.clip(fitted(known, scored * 1.0, ~held, held), LEAST_CHANCE_OF_A_SCORE, 1)
+        forecast = fitted(known, error, ~held & scored, held)
         scores[patient[held], visit[held] + 1] += forecast + scored[held] / chance * (error[held] - forecast)
     return scores
-
-
-def _charged(utility: Utility, action: Array) -> Annotated[Array, "patient visit measure"]:
-    reward = np.zeros((*action.shape, len(Measure)))
-    reward[..., Measure.COST] = np.append(utility.costs, 0)[action] * utility.discounts
-    reward[..., Measure.PENALTY] = np.append(utility.charges - utility.costs, 0)[action] * utility.discounts
-    return reward
 
 
 def _baseline(courses: Courses, beliefs: Beliefs) -> Annotated[Array, "patient 1"]:

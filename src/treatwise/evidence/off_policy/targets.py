@@ -1,6 +1,6 @@
 """A policy's choices as a target for the estimators, and how well the records overlap with it.
 
-A policy decides only where a clinician did: over a missed visit, the treatment goes on. Actions have one more
+A policy decides only where a clinician could: over a missed visit, the treatment goes on. Actions have one more
 column than the study has, for a treatment that is unknown.
 """
 
@@ -14,8 +14,7 @@ from treatwise.evidence.disclosure import coarse
 from treatwise.evidence.off_policy.cross_fit import CrossFit
 from treatwise.evidence.off_policy.estimators import Influence
 from treatwise.evidence.off_policy.intervals import effective_size
-from treatwise.evidence.off_policy.rewards import leaving
-from treatwise.evidence.plan.results import Overlap
+from treatwise.evidence.off_policy.results import Overlap
 from treatwise.planning.trajectories.courses import Courses, Ending, one_hot
 
 UNSUPPORTED_BELOW = 0.01
@@ -41,7 +40,7 @@ def decisions_due(courses: Courses) -> Annotated[Array, "patient visit"]:
 
 def recorded_treatments(courses: Courses) -> Annotated[Array, "patient visit"]:
     """The treatment at each visit; -1 where there was none."""
-    treated = decisions_due(courses) & ~leaving(courses, Ending.ENDED)
+    treated = decisions_due(courses) & ~courses.ended_by(Ending.ENDED)
     return np.where(treated, np.where(courses.action < 0, len(courses.actions), courses.action), -1)
 
 
@@ -50,8 +49,8 @@ def conduct(
 ) -> Conduct:
     """Where nothing is `chosen`, the clinician decides. With `usual_endings`, only clinicians end care."""
     courses, stop = cross_fit.courses, cross_fit.utility.plan.stop
-    treatment, ended = recorded_treatments(courses), leaving(courses, Ending.ENDED)
-    free = courses.decided & (courses.action >= 0) & ~(ended & usual_endings)
+    treatment, ended = recorded_treatments(courses), courses.ended_by(Ending.ENDED)
+    free = courses.decisions & ~(ended & usual_endings)
     own, usual = (
         np.pad(each, ((0, 0), (0, 0), (0, 1))) for each in (chosen * free[..., None], cross_fit.usual)
     )
@@ -70,10 +69,11 @@ def conduct(
 
 def overlap(cross_fit: CrossFit, policy: Conduct, robust: Influence, importance: Influence | None) -> Overlap:
     courses, treatment = cross_fit.courses, recorded_treatments(cross_fit.courses)
-    decided = courses.decided & (courses.action >= 0)
+    decided = courses.decisions
     agreement = (policy.chances * one_hot(treatment, policy.own.shape[-1])).sum(-1)
-    agreement += policy.ending * leaving(courses, Ending.ENDED)
+    agreement += policy.ending * courses.ended_by(Ending.ENDED)
     unsupported = (policy.own[..., :-1] * (cross_fit.usual < UNSUPPORTED_BELOW)).sum(-1)
+    reached = decided & ~_strayed(decided, policy.ratio == 0, unsupported > 0.5)
     # A policy that soon ends care has few weights, and needs few.
     visits = robust.weights.sum() / max(robust.weights[:, 0].sum(), 1e-9)
     whole = (
@@ -83,5 +83,17 @@ def overlap(cross_fit: CrossFit, policy: Conduct, robust: Influence, importance:
         effective_patients=min(effective_size(robust.weights) / max(float(visits), 1), len(courses)),
         whole_course_patients=min(whole, default=0.0),
         agreement=coarse(float(agreement[decided].mean()), int(decided.sum())),
-        unsupported=float(unsupported[decided].mean()),
+        unsupported=float(unsupported[reached].mean()),
     )
+
+
+def _strayed(decided: Array, departed: Array, unsupported: Array) -> Annotated[Array, "patient visit"]:
+    """The visits that follow a departure from a supported choice of the policy, until it is followed again.
+
+    The policy would not have led there, so that it has no support there says nothing against it.
+    """
+    strayed = np.zeros(decided.shape, dtype=bool)
+    for visit in range(decided.shape[1] - 1):
+        strays = departed[:, visit] & (strayed[:, visit] | ~unsupported[:, visit])
+        strayed[:, visit + 1] = np.where(decided[:, visit], strays, strayed[:, visit])
+    return strayed

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import compress
 from typing import Annotated
 
@@ -23,7 +24,7 @@ def weigh_costs(tried: Mapping[str, Tried], across_worth: tuple[AtWorth, ...], s
     keys = ["usual", *(key for key in tried if key != "usual")]
     kept = [key == "usual" or is_supported(tried[key].overlap) for key in keys]
     comparisons = [tried[key].robust for key in keys]
-    # Scaling each policy's scores about their mean gives it its own inflation, and keeps the correlations.
+    # Scaling each policy's influence values about their mean gives it its own inflation, and keeps the correlations.
     gains = np.stack([each.difference for each in comparisons], axis=1)
     widening = np.sqrt([[each.inflation] for each in comparisons])
     gains = gains.mean(0) + widening * (gains - gains.mean(0))
@@ -51,7 +52,7 @@ def frontier(points: Mapping[str, tuple[float, float]]) -> tuple[Strategy, ...]:
     """Each policy, given as (outcome, cost), in order of cost and with its standing.
 
     A policy is dominated if another does as well for no more, and extendedly dominated if a mixture of two
-    others does better for less. Of identical policies, the first given stands for the rest.
+    others does better for less. Identical policies have the same standing.
     """
     for policy, point in points.items():
         if not all(map(math.isfinite, point)):
@@ -61,9 +62,13 @@ def frontier(points: Mapping[str, tuple[float, float]]) -> tuple[Strategy, ...]:
         return (points[dearer][1] - points[cheaper][1]) / (points[dearer][0] - points[cheaper][0])
 
     order = sorted(points, key=lambda policy: (points[policy][1], -points[policy][0]))
+    alike = {
+        policy: next(each for each in order if np.allclose(points[each], points[policy], 1e-9, 0))
+        for policy in order
+    }
     undominated: list[str] = []
     hull: list[str] = []
-    for policy in order:
+    for policy in dict.fromkeys(alike.values()):
         if undominated and points[policy][0] <= points[undominated[-1]][0]:
             continue
         undominated.append(policy)
@@ -81,7 +86,7 @@ def frontier(points: Mapping[str, tuple[float, float]]) -> tuple[Strategy, ...]:
         against = hull[hull.index(policy) - 1]
         return Strategy(policy, *points[policy], "frontier", ratio(against, policy), against)
 
-    return tuple(map(strategy, order))
+    return tuple(replace(strategy(alike[policy]), policy=policy) for policy in order)
 
 
 def sampling_draws(

@@ -1,5 +1,6 @@
 """Would patients do better under the plan than under usual care, at what cost, and how sure is that?"""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import fields, replace
 from typing import Annotated
@@ -9,15 +10,17 @@ import numpy as np
 from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
 from treatwise.evidence.disclosure import Ledger, in_tens
-from treatwise.evidence.off_policy.cross_fit import Choices, CrossFit, Parts, fit_folds
+from treatwise.evidence.off_policy.cross_fit import Choices
 from treatwise.evidence.off_policy.estimation import Estimation, Tried
 from treatwise.evidence.off_policy.gains import Comparison
+from treatwise.evidence.off_policy.results import Values
 from treatwise.evidence.plan.economics import weigh_costs
+from treatwise.evidence.plan.folds import HeldOutPlans, Parts, fit_folds
 from treatwise.evidence.plan.forecasts import forecast_skill
+from treatwise.evidence.plan.judging import judge_plans
 from treatwise.evidence.plan.picture import policy_picture
-from treatwise.evidence.plan.results import AtWorth, PlanEvidence, PolicyEvidence, Subgroup, Values
+from treatwise.evidence.plan.results import AtWorth, PlanEvidence, PolicyEvidence, Subgroup
 from treatwise.evidence.plan.sensitivity import vary_all
-from treatwise.evidence.plan.verdict import judge
 from treatwise.evidence.simulation.papers import always_label, counted_model, paper_policies
 from treatwise.evidence.simulation.simulator_check import check_simulator
 from treatwise.evidence.subgroups import find_subgroups
@@ -52,14 +55,20 @@ def plan_verdict(
     A cohort that is large enough to plan from, but not to hold patients out of, gets `not shown`.
     """
     folds = patient_folds(records, seed=seed) if folds is None else folds
-    courses = find_courses(study, records)
     try:
-        estimation = Estimation(fit_folds(study, courses, folds, seed, classifier=classifier))
+        held = fit_folds(study, find_courses(study, records), folds, seed, classifier=classifier)
+        judged = judge_plans(held, classifier=classifier)
     except TreatwiseError as error:
         return Verdict("not shown", f"The plan could not be tried on held-out patients. {error.problem}"), ()
-    found = judge(estimation)
-    values = estimation.plan.robust.values()
-    return Verdict(found.verdict, found.reason, values.outcome_gain, values.net_benefit_gain), found.findings
+    found, values = judged.judgement, judged.plan.robust.values()
+    verdict = Verdict(
+        found.verdict,
+        found.reason,
+        values.outcome_gain,
+        values.net_benefit_gain,
+        harm_possible=found.harm_possible,
+    )
+    return verdict, found.findings
 
 
 def evaluate_plan(
@@ -83,11 +92,12 @@ def evaluate_plan(
     if parts and np.isfinite(until):
         ((train, _),) = parts
         planner = fit_planner(study, find_courses(study, as_known_at(records, until)).take(train), seed)
-    cross_fit = fit_folds(study, layout.courses, folds, seed, parts, planner)
-    estimation, forecasts = Estimation(cross_fit), _forecasts(cross_fit, records)
-    found = judge(estimation)
-    models, papers, findings = _follow_paper(cross_fit, layout.courses)
-    tried = _try_policies(estimation, papers)
+    held = fit_folds(study, layout.courses, folds, seed, parts, planner)
+    cross_fit, estimation, forecasts = held.cross_fit, held.estimation, _forecasts(held, records)
+    judged = judge_plans(held, repeat=not (parts or planner))
+    found = judged.judgement
+    models, papers, findings = _follow_paper(held)
+    tried = {"planned": judged.plan} | _try_policies(estimation, papers)
     labels = {
         f"always {name}": always_label(cross_fit.utility, place) for place, name in enumerate(plan.actions)
     }
@@ -97,7 +107,7 @@ def evaluate_plan(
         reason=found.reason,
         needed=found.needed,
         estimator="doubly robust",
-        method=_method(cross_fit),
+        method=_method(held, judged.splits),
         patients=len(cross_fit.courses),
         worth=plan.worth,
         currency=plan.currency,
@@ -105,36 +115,38 @@ def evaluate_plan(
         policies={
             key: _publish(labels.get(key, key), each, cross_fit.courses) for key, each in tried.items()
         },
-        gain_with_usual_endings=estimation.gain_with_usual_endings,
-        sensitivity=tuple(vary_all(estimation)),
-        economics=weigh_costs(tried, tuple(_across_worth(estimation)), seed),
+        gain_with_usual_endings=judged.with_usual_endings.gain() if judged.with_usual_endings else None,
+        sensitivity=tuple(vary_all(estimation, judged.plan)),
+        economics=weigh_costs(tried, tuple(_across_worth(held, judged.plan)), seed),
         picture=policy_picture(cross_fit, estimation.planned.chances),
-        subgroups=tuple(_subgroups(study, records, estimation)),
+        subgroups=tuple(_subgroups(study, records, held.places, judged.plan.robust)),
         forecast=forecast_skill(forecasts, layout.scores),
         ground_truth=check_simulator(
-            cross_fit, models, {name: each.chances for name, each in papers.items()}, seed
+            cross_fit, held.planners, models, {name: each.chances for name, each in papers.items()}, seed
         ),
-        findings=(*found.findings, *findings, *_doubts(estimation)),
+        findings=(*found.findings, *findings, *_doubts(held, judged.plan)),
+        engine=Counter(each.engine.account for each in held.planners).most_common(1)[0][0],
+        balance=judged.balance,
+        harm_possible=found.harm_possible,
     )
     return evidence, forecasts
 
 
-def _forecasts(cross_fit: CrossFit, records: Records) -> Forecasts:
+def _forecasts(held: HeldOutPlans, records: Records) -> Forecasts:
     parts = []
-    for fit in cross_fit.fits:
-        found = fit.planner.forecast(records.take(fit.test))
-        parts.append(replace(found, patient=np.flatnonzero(fit.test)[found.patient]))
+    for planner, (_, test) in zip(held.planners, held.parts, strict=True):
+        found = planner.forecast(records.take(test))
+        parts.append(replace(found, patient=np.flatnonzero(test)[found.patient]))
     columns = [np.concatenate([getattr(each, field.name) for each in parts]) for field in fields(Forecasts)]
     order = np.argsort(columns[0], kind="stable")
     return Forecasts(*(column[order] for column in columns))
 
 
-def _follow_paper(
-    cross_fit: CrossFit, cohort: Courses
-) -> tuple[list[PaperModel], dict[str, Choices], list[Finding]]:
+def _follow_paper(held: HeldOutPlans) -> tuple[list[PaperModel], dict[str, Choices], list[Finding]]:
     """Each part's model of the paper's, and its policies' choices; or why the study cannot have them."""
+    cross_fit = held.cross_fit
     try:
-        models = [counted_model(cross_fit.utility, cohort.take(fit.train)) for fit in cross_fit.fits]
+        models = [counted_model(cross_fit.utility, held.cohort.take(train)) for train, _ in held.parts]
         policies = [paper_policies(model, cross_fit.utility) for model in models]
         return models, {name: cross_fit.follow([each[name] for each in policies]) for name in policies[0]}, []
     except TreatwiseError as error:
@@ -144,14 +156,14 @@ def _follow_paper(
 def _try_policies(estimation: Estimation, papers: dict[str, Choices]) -> dict[str, Tried]:
     """A fixed action is taken where the study's rules permit it; elsewhere the clinician decides."""
     cross_fit = estimation.cross_fit
-    random = cross_fit.follow([Uniform(fit.planner.permitted) for fit in cross_fit.fits])
+    random = cross_fit.follow([Uniform(model.permitted) for model in cross_fit.models])
     choices = {"usual": estimation.usual}
     for place, action in enumerate(cross_fit.courses.actions):
         always = (random.chances > 0) & (np.arange(len(cross_fit.courses.actions)) == place)
         choices[f"always {action}"] = Choices(always * 1.0, 1.0)
     choices |= {"random": random} | papers
     others = track(choices.items(), "Estimating each policy", len(choices))
-    return {"planned": estimation.plan} | {key: estimation.try_policy(each) for key, each in others}
+    return {key: estimation.try_policy(each) for key, each in others}
 
 
 def _publish(label: str, tried: Tried, courses: Courses) -> PolicyEvidence:
@@ -178,22 +190,20 @@ def _publish(label: str, tried: Tried, courses: Courses) -> PolicyEvidence:
     )
 
 
-def _across_worth(estimation: Estimation) -> Iterator[AtWorth]:
-    cross_fit = estimation.cross_fit
+def _across_worth(held: HeldOutPlans, plan: Tried) -> Iterator[AtWorth]:
     for factor in track(_WORTHS, "Planning for other worths", len(_WORTHS)):
-        worth, tried = factor * cross_fit.utility.plan.worth, estimation.plan
+        worth, tried = factor * held.cross_fit.utility.plan.worth, plan
         if factor != 1:
-            planners = (fit.planner for fit in cross_fit.fits)
             others = [
-                each.with_plan(each.utility.plan.model_copy(update={"worth": worth})) for each in planners
+                each.with_plan(each.utility.plan.model_copy(update={"worth": worth}))
+                for each in held.planners
             ]
-            tried = estimation.try_policy(cross_fit.follow(others))
+            tried = held.estimation.try_policy(held.cross_fit.follow(others))
         values = replace(tried.robust, worth=worth).values()
         yield AtWorth(worth, values.outcome_gain, values.added_cost, values.net_benefit_gain)
 
 
-def _subgroups(study: Study, records: Records, estimation: Estimation) -> Iterator[Subgroup]:
-    places, plan = estimation.cross_fit.places, estimation.plan.robust
+def _subgroups(study: Study, records: Records, places: Array, plan: Comparison) -> Iterator[Subgroup]:
     for group in find_subgroups(study, records, np.isin(np.arange(len(records)), places)):
         members = group.members[places]
         values = replace(plan, policy=plan.policy[members], usual=plan.usual[members]).values()
@@ -202,22 +212,27 @@ def _subgroups(study: Study, records: Records, estimation: Estimation) -> Iterat
         )
 
 
-def _method(cross_fit: CrossFit) -> str:
-    if cross_fit.fits[0].planner is cross_fit.local[0]:
-        return f"Each of {len(cross_fit.fits)} groups of patients was scored under a plan learned from the others."
-    return "One plan was scored on patients from another time or place, against the usual care that they had."
+def _method(held: HeldOutPlans, splits: int) -> str:
+    if held.external:
+        return "One plan was scored on patients from another time or place, against the usual care that they had."
+    method = f"Each of {len(held.parts)} groups of patients was scored under a plan learned from the others."
+    if splits > 1:
+        method += f" One split could have decided the verdict, so the plan's figures pool {splits} of them."
+    return method
 
 
-def _doubts(estimation: Estimation) -> Iterator[Finding]:
-    cross_fit, plan = estimation.cross_fit, estimation.plan
-    yield from {each.code: each for fit in cross_fit.fits for each in fit.planner.findings}.values()
-    if sum(fit.test.sum() for fit in cross_fit.fits) > len(cross_fit.courses):
-        message = f"The plan was learned from everyone, and scored on a sample of {len(cross_fit.courses):,}."
+def _doubts(held: HeldOutPlans, plan: Tried) -> Iterator[Finding]:
+    courses = held.cross_fit.courses
+    yield from {
+        each.code: each for planner in held.planners for each in planner.findings if each.code != "engine"
+    }.values()
+    if sum(test.sum() for _, test in held.parts) > len(courses):
+        message = f"The plan was learned from everyone, and scored on a sample of {len(courses):,}."
         yield Finding("plan_scored_on_sample", message, "note")
-    if (cross_fit.courses.ending == Ending.OPEN).any():
+    if (courses.ending == Ending.OPEN).any():
         message = "Courses that were still running when the records closed are completed by the regressions."
         yield Finding("open_courses", message, "note")
-    if estimation.planned.inflation > 1.5:
+    if held.estimation.planned.inflation > 1.5:
         message = "Plans learned from different patients often disagree, so the intervals were widened."
         yield Finding("unstable_plan", message, "note")
     robust, fitted_q = plan.robust.gain(), plan.fitted_q.gain()

@@ -18,7 +18,7 @@ _BANDS = 5
 def policy_picture(cross_fit: CrossFit, planned: Annotated[Array, "patient visit action"]) -> PolicyPicture:
     """Shares of each action at the recorded decisions, in cells of enough patients."""
     outcome, courses, severity = cross_fit.utility.outcome, cross_fit.courses, cross_fit.beliefs.mean
-    decided = courses.decided & (courses.action >= 0)
+    decided = courses.decisions
     cuts = _cuts(outcome, severity[decided])
     edges = [outcome.range[0], *cuts, outcome.range[1]]
     bands = [f"{low:g} to {high:g}" for low, high in pairwise(edges)]

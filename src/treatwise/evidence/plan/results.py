@@ -10,39 +10,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from treatwise.estimate import Estimate
+from treatwise.evidence.off_policy.results import Balance, Overlap, Values
 from treatwise.evidence.simulation.simulated import SimulatorCheck
 from treatwise.findings import Finding
-
-
-@dataclass(frozen=True)
-class Values:
-    """What a policy gives per patient, by one estimator. `retention` is the share who never drop out."""
-
-    outcome: Estimate
-    retention: Estimate | None
-    cost: Estimate
-    net_benefit: Estimate
-    outcome_gain: Estimate
-    retention_gain: Estimate
-    added_cost: Estimate
-    net_benefit_gain: Estimate
-
-
-@dataclass(frozen=True)
-class Overlap:
-    """How well the records can speak for a policy.
-
-    `effective_patients` is Kish's effective sample size of the doubly robust weights, per visit;
-    `whole_course_patients` is that of the importance weights over whole courses. `agreement` is
-    the share of recorded decisions at which the policy chooses what was done, and `unsupported` the share at
-    which it chooses a treatment that usual care almost never gives such a patient. Under usual care or a fixed
-    action the first three count patients, so they are published rounded.
-    """
-
-    effective_patients: float
-    whole_course_patients: float
-    agreement: float
-    unsupported: float
 
 
 @dataclass(frozen=True)
@@ -173,7 +143,8 @@ class PlanEvidence:
 
     `policies` has "planned", "usual", "always <action>", "random", and the paper's policies. `needed` says
     what data would settle a verdict of `not shown`. `gain_with_usual_endings` is the net-benefit gain if
-    clinicians go on deciding when care ends, and None in a study with no stop action.
+    clinicians go on deciding when care ends, and None in a study with no stop action. `engine` says what made
+    the plan, and why. `harm_possible` says that some reading of the records finds it worse, though that is not shown.
     """
 
     verdict: Literal["better", "worse", "not shown"]
@@ -194,3 +165,6 @@ class PlanEvidence:
     forecast: ForecastSkill
     ground_truth: SimulatorCheck
     findings: tuple[Finding, ...]
+    engine: str
+    balance: Balance
+    harm_possible: bool

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from treatwise.estimate import Estimate
-from treatwise.evidence.off_policy.estimation import Estimation
+from treatwise.evidence.off_policy.estimation import Estimation, Tried
 from treatwise.evidence.off_policy.estimators import Episodes, Influence
 from treatwise.evidence.off_policy.gains import Comparison, Measure, net_benefit
 from treatwise.evidence.plan.results import Sensitivity
@@ -49,10 +49,10 @@ RELAPSE = Assumption(
 )
 
 
-def vary_all(estimation: Estimation) -> Iterator[Sensitivity]:
+def vary_all(estimation: Estimation, plan: Tried) -> Iterator[Sensitivity]:
     """Hidden confounding, and each assumption that covers some visit under the plan or usual care."""
-    plan, outcome = estimation.plan, estimation.cross_fit.utility.outcome
-    yield confounding(plan.robust, estimation.episodes, plan.scores)
+    outcome = estimation.cross_fit.utility.outcome
+    yield confounding(plan.robust, estimation.episodes, plan.influence)
     scale = outcome.range[1] - outcome.range[0]
     for assumption in (DROPOUT, MISSED, RELAPSE):
         if plan.robust.policy[:, assumption.measure].any() or plan.robust.usual[:, assumption.measure].any():
@@ -86,15 +86,15 @@ def vary(comparison: Comparison, assumption: Assumption, step: float, limit: flo
     )
 
 
-def confounding(comparison: Comparison, episodes: Episodes, scores: Influence) -> Sensitivity:
+def confounding(comparison: Comparison, episodes: Episodes, influence: Influence) -> Sensitivity:
     """The omitted-variable bound on the gain, for an unrecorded factor that works against the finding.
 
     A factor that explains a share R of what is left of both the weights and the results biases each visit's
     term by at most sd(weights) × sd(residuals) × R / √(1 − R).
     """
-    residuals = net_benefit(scores.residuals, comparison.worth)
+    residuals = net_benefit(influence.residuals, comparison.worth)
     reach = sum(
-        treated.mean() * scores.weights[treated, visit].std() * residuals[treated, visit].std()
+        treated.mean() * influence.weights[treated, visit].std() * residuals[treated, visit].std()
         for visit, treated in enumerate((episodes.action >= 0).T)
         if treated.any()
     )

@@ -6,10 +6,12 @@ from typing import Literal
 
 from treatwise.estimate import Z_95, Estimate
 from treatwise.evidence.off_policy.estimation import Estimation
+from treatwise.evidence.off_policy.gains import Comparison, Measure
+from treatwise.evidence.off_policy.results import Balance, Overlap, Values
 from treatwise.evidence.off_policy.rewards import LEAST_CHANCE_OF_A_SCORE
-from treatwise.evidence.plan.results import Overlap, Values
 from treatwise.evidence.plan.sensitivity import RELAPSE, confounding, gain_if
 from treatwise.findings import FRAGILE, Finding
+from treatwise.planning.problem.utility import Utility
 
 FEWEST_EFFECTIVE = 50
 """Below this effective sample size an interval's own width is too uncertain to conclude from."""
@@ -28,12 +30,16 @@ _FRAGILE = Finding(
 
 @dataclass(frozen=True)
 class Judgement:
-    """A verdict, its reason and, if it is `not shown`, the data that would settle it."""
+    """A verdict, its reason and, if it is `not shown`, the data that would settle it.
+
+    `harm_possible` says that it is not shown, though some reading of the records finds the plan worse.
+    """
 
     verdict: Literal["better", "worse", "not shown"]
     reason: str
     needed: str = ""
     findings: tuple[Finding, ...] = ()
+    harm_possible: bool = False
 
 
 def is_supported(overlap: Overlap) -> bool:
@@ -41,13 +47,13 @@ def is_supported(overlap: Overlap) -> bool:
     return overlap.effective_patients >= FEWEST_EFFECTIVE and overlap.unsupported <= MOST_UNSUPPORTED
 
 
-def judge(estimation: Estimation) -> Judgement:
-    """The verdict on a trial's plan.
+def judge(
+    estimation: Estimation, plan: Comparison, usual_endings: Comparison | None, balance: Balance
+) -> Judgement:
+    """The verdict on the `plan`, which may pool several cross-fits of which `estimation` is the first.
 
-    Its gain must hold if clinicians go on deciding when care ends, and if patients then lose a further
-    reliable change over the length of a course. `better` and `worse` say what confounding would overturn them.
+    `better` and `worse` need the weighting to pass its checks, and say what confounding would overturn them.
     """
-    plan, utility = estimation.plan, estimation.cross_fit.utility
     if _unscored(estimation) > MOST_UNSCORED:
         return Judgement(
             "not shown",
@@ -55,30 +61,81 @@ def judge(estimation: Estimation) -> Judgement:
             "model speaks for it.",
             "Scores at those visits, or a schedule (`visits`, `every`) that matches when scores are taken.",
         )
-    without_stop = {}
-    if unchanged := estimation.gain_with_usual_endings:
-        relapse = utility.outcome.reliable / (utility.plan.visits - 1)
-        without_stop = {
-            "if care ends only when clinicians end it": unchanged,
-            f"if patients then relapse by {relapse:.2g} points a visit": gain_if(
-                plan.robust, RELAPSE, relapse
-            ),
-        }
-    patients = len(estimation.cross_fit.courses)
-    found = decide(plan.robust.values(), plan.overlap, without_stop, patients, utility.plan.currency)
+    utility, patients = estimation.cross_fit.utility, len(estimation.cross_fit.courses)
+    without_stop = other_endings(utility, plan, usual_endings)
+    found = decide(
+        plan.values(),
+        estimation.plan.overlap,
+        without_stop,
+        patients,
+        utility.plan.currency,
+        unscored_visits(plan),
+    )
     if found.verdict == "not shown":
         return found
-    hidden = confounding(plan.robust, estimation.episodes, plan.scores)
+    if unbalanced := _unbalanced(balance, found.verdict):
+        return unbalanced
+    hidden = confounding(plan, estimation.episodes, estimation.plan.influence)
     fragile = hidden.tipping_point is not None and hidden.tipping_point < _WEAK_CONFOUNDER
     return replace(found, reason=f"{found.reason} {hidden.conclusion}", findings=(_FRAGILE,) * fragile)
 
 
+def other_endings(
+    utility: Utility, plan: Comparison, usual_endings: Comparison | None
+) -> dict[str, Estimate]:
+    """The gain if clinicians go on deciding when care ends, and if patients then lose a further reliable change
+    over the length of a course."""
+    if usual_endings is None:
+        return {}
+    relapse = utility.reliable / (utility.plan.visits - 1)
+    return {
+        "if care ends only when clinicians end it": usual_endings.gain(),
+        f"if patients then relapse by {relapse:.2g} points a visit": gain_if(plan, RELAPSE, relapse),
+    }
+
+
+def unscored_visits(plan: Comparison) -> Estimate:
+    """How many more of the counted visits lack a score that was due, through absence or drop-out."""
+    return plan.interval(plan.difference[:, [Measure.MISSED, Measure.AFTER_DROPOUT]].sum(axis=1))
+
+
+def _unbalanced(balance: Balance, verdict: str) -> Judgement | None:
+    problems = (
+        (
+            balance.inputs,
+            "after weighting, patients who were treated as it would treat them still differ from the "
+            "rest in '{}', which predicts the outcome",
+        ),
+        (
+            balance.negative_controls,
+            "it also seems to change what came before the treatment ('{}'), which it cannot do",
+        ),
+    )
+    for differences, problem in problems:
+        if failed := [each for each in differences if each.failed]:
+            worst = max(failed, key=lambda each: abs(each.after))
+            return Judgement(
+                "not shown",
+                f"The plan seems to do {verdict} than usual care, but {problem.format(worst.input)}. The standardised "
+                f"difference is {worst.after:+.2f}, so the estimate may be confounded.",
+                "Records, best from a trial, in which patients who are alike in that were treated differently.",
+                harm_possible=verdict == "worse",
+            )
+    return None
+
+
 def decide(
-    values: Values, overlap: Overlap, without_stop: dict[str, Estimate], patients: int, currency: str
+    values: Values,
+    overlap: Overlap,
+    without_stop: dict[str, Estimate],
+    patients: int,
+    currency: str,
+    unscored: Estimate,
 ) -> Judgement:
     """`better` needs support, a gain clear of zero, no harm shown, and no reliance on what follows a stop.
 
-    `without_stop` holds the gain under other views of ending care, keyed by a clause that describes each.
+    `unscored` is how many more scores are missing. `without_stop` holds the
+    gain under other views of ending care, keyed by a clause that describes each.
     Each must be clear of zero too, and keep at least half of the gain.
     """
     gain = values.net_benefit_gain
@@ -96,14 +153,27 @@ def decide(
     if gain.low <= 0:
         reason = f"On held-out patients {found}, which cannot be told from no change."
         return Judgement("not shown", reason, _patients_needed(gain, patients))
-    for name, change in (("outcome", values.outcome_gain), ("retention", values.retention_gain)):
-        if change.high < 0:
-            return Judgement(
-                "not shown",
-                f"On held-out patients {found}, but {name} is worse than under usual care: {in_words(change)}.",
-                "No more data: the plan saves money at patients' expense. Check the worth of a point, and "
-                "the value put on dropping out.",
-            )
+    if values.outcome_gain.high < 0:
+        return Judgement(
+            "not shown",
+            f"On held-out patients {found}, but outcome is worse than under usual care: "
+            f"{in_words(values.outcome_gain)}.",
+            "No more data: the plan avoids costs or harms at the price of a worse score. Check the worth of a point.",
+        )
+    if values.retention_gain.high < 0:
+        return Judgement(
+            "not shown",
+            f"On held-out patients {found}, but retention is worse than under usual care: "
+            f"{in_words(values.retention_gain)}.",
+            "What became of the patients who dropped out, as the gain rests on those who stayed.",
+        )
+    if unscored.low > 0:
+        return Judgement(
+            "not shown",
+            f"On held-out patients {found}, but more scores that were due are missing under the plan: "
+            f"{in_words(unscored)} per patient.",
+            "The missing scores, or why they were missed, as the gain rests on the patients who were scored.",
+        )
     for clause, other in without_stop.items():
         if other.low <= 0 or other.estimate < gain.estimate / 2:
             return Judgement(

@@ -63,6 +63,12 @@ def simulate_study(
     if len(lab.held_out) < patients:
         message = f"Only {len(lab.held_out):,} intakes, a quarter of the cohort, were held out to start from."
         findings.append(Finding("few_intakes", message, "note"))
+    if lab.training.has_events:
+        message = (
+            "No events happen to simulated patients: each keeps those that they had at intake. The plan here comes "
+            "from the state-space model, which adjusts for events but cannot foresee them."
+        )
+        findings.append(Finding("events_not_simulated", message))
     if lab.utility.plan.stop is None:
         findings.append(
             Finding("no_hard_stop", "No action ends care, so there is no Hard Stop policy.", "note")

@@ -13,8 +13,8 @@ from treatwise.planning.fitting import fit_planner
 from treatwise.planning.paper.model import PaperModel, fit_paper
 from treatwise.planning.paper.personal import Classifier
 from treatwise.planning.planner import Planner
-from treatwise.planning.policies.baselines import Policy
 from treatwise.planning.problem.utility import Utility, state_utility
+from treatwise.planning.protocols import Policy
 from treatwise.planning.simulation import Scenario, World, simulate
 from treatwise.planning.trajectories.courses import Courses
 from treatwise.planning.trajectories.schedule import Planned, sections
@@ -59,7 +59,8 @@ class Laboratory:
 
     @cached_property
     def planner(self) -> Planner:
-        return fit_planner(self.utility, self.training, self.seed)
+        """On the state-space model, since no events happen to simulated patients."""
+        return fit_planner(self.utility, self.training, self.seed, engine="state space")
 
     @cached_property
     def paper_world(self) -> World:

@@ -6,8 +6,8 @@ from treatwise.planning import simulation
 from treatwise.planning.paper.model import PaperModel, fit_paper
 from treatwise.planning.paper.policies import HardStop, PaperPolicy, RawEffect
 from treatwise.planning.paper.results import paper_results
-from treatwise.planning.policies.baselines import Policy
 from treatwise.planning.problem.utility import Utility
+from treatwise.planning.protocols import Policy
 from treatwise.planning.trajectories.courses import Courses
 
 MDP = "Paper's MDP"

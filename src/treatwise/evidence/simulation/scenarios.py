@@ -11,7 +11,8 @@ from treatwise.evidence.simulation.simulated import Row, Series, Simulated, Swee
 from treatwise.parallel import run_all
 from treatwise.planning.fitting import fit_planner
 from treatwise.planning.paper.policies import PaperPolicy
-from treatwise.planning.policies.baselines import Always, Policy, Uniform
+from treatwise.planning.policies.baselines import Always, Uniform
+from treatwise.planning.protocols import Policy
 from treatwise.planning.simulation import Scenario, simulate
 from treatwise.planning.trajectories.courses import Courses
 from treatwise.study.plan import Harm
@@ -26,8 +27,8 @@ def all_policies(lab: Laboratory) -> Table:
     planner = lab.planner
     policies: dict[str, Policy] = {PLAN: planner, USUAL: planner.usual}
     for place in range(len(lab.utility.actions)):
-        policies[always_label(lab.utility, place)] = Always(place, planner.permitted, planner.usual)
-    policies |= {"random": Uniform(planner.permitted)} | paper_policies(lab.model, lab.utility)
+        policies[always_label(lab.utility, place)] = Always(place, planner.cohort.permitted, planner.usual)
+    policies |= {"random": Uniform(planner.cohort.permitted)} | paper_policies(lab.model, lab.utility)
     results = run_all(lambda policy: lab.run(lab.own_world, policy), policies.values(), portable=True)
     rows = tuple(Row(name, "", result) for name, result in zip(policies, results, strict=True))
     gains = {row.policy: row.result.net_benefit.estimate - results[1].net_benefit.estimate for row in rows}
@@ -69,7 +70,7 @@ def adherence(lab: Laboratory) -> Sweep:
     def run(share: float) -> dict[str, Simulated]:
         scenario, usual = Scenario(missed_doses=share), lab.planner.usual
         records = _records(lab, usual, min(len(lab.training), _MOST_RELEARNED), scenario)
-        aware = fit_planner(lab.utility, records, lab.seed, usual)
+        aware = fit_planner(lab.utility, records, lab.seed, usual, engine="state space")
         return _compare(
             lab, {PLAN: lab.planner, "the plan, refitted with adherence": aware, USUAL: usual}, scenario
         )

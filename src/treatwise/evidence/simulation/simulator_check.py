@@ -15,6 +15,7 @@ from treatwise.findings import SMALLEST_GROUP
 from treatwise.parallel import run_all
 from treatwise.planning.paper.model import PaperModel
 from treatwise.planning.paper.results import PaperColumns, course_results, paper_results
+from treatwise.planning.planner import Planner
 from treatwise.planning.policies.baselines import best_of
 from treatwise.planning.problem.utility import Utility
 from treatwise.planning.simulation import simulate
@@ -24,7 +25,11 @@ _AGENTS = 4000
 
 
 def check_simulator(
-    cross_fit: CrossFit, models: Sequence[PaperModel], chosen: dict[str, Array], seed: int
+    cross_fit: CrossFit,
+    planners: Sequence[Planner],
+    models: Sequence[PaperModel],
+    chosen: dict[str, Array],
+    seed: int,
 ) -> SimulatorCheck:
     """Simulate from each part's own intakes, with its fit. `chosen` has the paper's policies' choices."""
 
@@ -33,8 +38,8 @@ def check_simulator(
         intakes = held.take(
             np.linspace(0, len(held), _AGENTS * len(held) // len(cross_fit.part) + 1, False, dtype=int)
         )
-        world = cross_fit.fits[part].planner.world(intakes, seed + part)
-        usual = simulate(world, cross_fit.local[part].usual, cross_fit.utility, seed + part).courses
+        world = planners[part].world(intakes, seed + part)
+        usual = simulate(world, cross_fit.models[part].usual, cross_fit.utility, seed + part).courses
         policies = paper_policies(models[part], cross_fit.utility) if models else {}
         return usual, {
             name: paper_results(
@@ -45,7 +50,7 @@ def check_simulator(
         }
 
     usual, tables = zip(
-        *run_all(run, range(len(cross_fit.fits)), "Checking the simulator", portable=True), strict=True
+        *run_all(run, range(len(planners)), "Checking the simulator", portable=True), strict=True
     )
     scores, in_care = np.vstack([each.score for each in usual]), np.vstack([each.in_care for each in usual])
     ledger = Ledger(len(cross_fit.courses), int((cross_fit.courses.ending != Ending.DROPPED).sum()))

@@ -16,6 +16,7 @@ from safetensors.numpy import save
 from treatwise.arrays import Array
 from treatwise.atomic import write_atomically
 from treatwise.errors import TreatwiseError
+from treatwise.model.storage.migrations import migrated
 from treatwise.model.storage.parts import Part, as_attributes, as_stored
 from treatwise.model.storage.schema import VERSION
 
@@ -81,7 +82,8 @@ def read_model_file(path: Path, stored: Stored[T]) -> tuple[T, str]:
             arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
         if digest(arrays) != metadata["sha256"]:
             raise damaged
-        return stored.value(from_json(arrays[_DESCRIPTION].tobytes()), arrays), metadata["sha256"]
+        description = migrated(from_json(arrays[_DESCRIPTION].tobytes()), arrays, int(metadata["version"]))
+        return stored.value(description, arrays), metadata["sha256"]
     except OSError as error:
         raise TreatwiseError(f"cannot be read ({error}).", "Check its permissions.", file=path) from error
     except (SafetensorError, ValidationError, AttributeError, LookupError, TypeError, ValueError) as error:

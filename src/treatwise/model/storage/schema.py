@@ -6,7 +6,7 @@ else, raise `VERSION` and add a migration. Sections of the study are stored unde
 
 from treatwise.model.storage.parts import Field, OneOf, Part
 
-VERSION = 1
+VERSION = 2
 
 _FINDING = Part("code message severity")
 _ESTIMATE = Part("estimate low high")
@@ -46,8 +46,7 @@ _PRACTICE = Part(
 )
 
 # The plan
-_ENCODING = Part("numbers categories")
-_TERMS = Part("typical limits fact side cut centre scale", encoding=_ENCODING)
+_TERMS = Part("sign typical limits fact side cut centre scale", traits=_TRAIT)
 _LINEAR_MODEL = Part(
     "actions coefficients covariance", columns=Part("action term family", shape=Field("function"))
 )
@@ -70,22 +69,39 @@ _PAPER_MODEL = Part(
     personal=Part("classes", terms=_TERMS, classifier=Part("weights offsets kind")),
 )
 _STATISTICS = Part("gram dropped foreseen differences", score=Field("gradient"))
+_BASIS = Part("factors role centre scale", ramps=_RAMPS)
+_REGRESSION = Part("coefficients modifiers covariance")
+_CHANCE = Part(basis=_BASIS, regression=_REGRESSION)
+_COHORT = Part(
+    utility=Part("outcome plan costs risks harm_costs"),
+    usual=Part(
+        "columns", history=Part("actions origin unit every", vocabulary=_VOCABULARY), predictor=_PREDICTOR
+    ),
+    harms=Part("name", chance=_CHANCE),
+    prognosis=Part("matter", basis=_BASIS, by_events=_REGRESSION, dropout=_CHANCE),
+    dynamics=Field("fitted", _DYNAMICS),
+    experience=Part("patients given missing resolution span spread sd foresight habit"),
+    statistics=_STATISTICS,
+)
+_ENGINES = {
+    "state space": Part("why kind"),
+    "q-learning": Part("kind", basis=_BASIS, stages=Part("variance", regression=_REGRESSION)),
+    "paper": Part("kind", model=_PAPER_MODEL),
+}
 PLANNER = Part(
     "learned through",
-    objective=Field("utility", Part("outcome plan costs risks harm_costs")),
-    usual=Part(encoder=Part(encoding=_ENCODING), predictor=_PREDICTOR),
-    dynamics=_DYNAMICS,
-    experience=Part("patients given missing whole span spread sd foresight"),
+    cohort=_COHORT,
+    engine=OneOf(**_ENGINES),
     bands=Part("at below above"),
-    lessons=Field("statistics", _STATISTICS),
-    paper=_PAPER_MODEL,
     extracts=Part(tally=Field("sketch", Part("scores salt sums")), lessons=Field("statistics", _STATISTICS)),
     findings=_FINDING,
 )
 
 _CARD = Part(
     provenance=Part("fitted treatwise seed patients decisions data settings updates"),
-    verdict=Part("verdict reason stale", outcome_gain=_ESTIMATE, net_benefit_gain=_ESTIMATE),
+    verdict=Part(
+        "verdict reason stale stale_because harm_possible", outcome_gain=_ESTIMATE, net_benefit_gain=_ESTIMATE
+    ),
     validation=Part("method conclusions stale", performance=Part("measure subgroup", value=_ESTIMATE)),
     findings=_FINDING,
 )

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Annotated, TypeVar
 
 import numpy as np
@@ -10,20 +9,19 @@ import numpy as np
 from treatwise.arrays import Array
 from treatwise.findings import Finding
 from treatwise.planning.advice import wording
+from treatwise.planning.advice.appraisal import appraise
 from treatwise.planning.advice.flags import patient_flags
 from treatwise.planning.advice.options import Advice
-from treatwise.planning.paper.appraisal import paper_appraise, paper_band
-from treatwise.planning.paper.policies import PaperPolicy, view_of
-from treatwise.planning.policies.baselines import Policy
-from treatwise.planning.policies.safe import Bar
-from treatwise.planning.statespace.appraisal import appraise, believed
-from treatwise.planning.statespace.grid import Grid
-from treatwise.planning.statespace.valuation import barred
+from treatwise.planning.cohort import CohortModel
+from treatwise.planning.problem.values import Bar
+from treatwise.planning.protocols import ChoiceRule, Engine, Forecaster
+from treatwise.planning.trajectories.chart import Chart
 from treatwise.planning.trajectories.courses import NO_ACTION, Courses, Ending, carried
 from treatwise.planning.trajectories.rows import numbers
 from treatwise.planning.trajectories.schedule import lay_out, open_visits
 from treatwise.records.records import Records
 from treatwise.records.rules import as_known_at
+from treatwise.records.same_day import as_known_now, latest_known
 from treatwise.study.plan import Plan
 
 T = TypeVar("T")
@@ -59,18 +57,54 @@ def find_waiting(plan: Plan, records: Records, at: Array | float | None) -> Wait
     courses = replace(courses, action=carried(courses.action, courses.decided, NO_ACTION))
     scores = np.bincount(numbers(records, "outcome", "score").patient, minlength=len(records))
     visit = np.where(courses.ending == Ending.ENDED, courses.last, visit)
+    if courses.chart:
+        log, pending = courses.chart.log, np.arange(courses.visits) >= visit[:, None]
+        end = time if at is not None else np.fmax(time, latest_known(records))
+        log = replace(log, moment=np.where(pending, end[:, None], np.fmin(log.moment, end[:, None])))
+        if at is None:  # the decision is being made now, so all that is recorded comes before it
+            log = replace(log, records=as_known_now(records, end), pending=pending)
+        courses = replace(courses, chart=Chart.of(log))
     return Waiting(courses, visit, time, scores > courses.count.sum(axis=1))
 
 
-def advise(
-    grid: Grid, paper: PaperPolicy | None, usual: Policy, waiting: Waiting, following: bool
-) -> list[Advice]:
-    return _for_each(waiting, partial(_advise, grid, paper, usual, following))
+@dataclass(frozen=True, eq=False)
+class Adviser:
+    """`following` says that usual care is imposed, since the plan did worse."""
 
+    cohort: CohortModel
+    engine: Engine
+    forecaster: Forecaster
+    rule: ChoiceRule
+    following: bool = False
 
-def warn(grid: Grid, paper: PaperPolicy | None, waiting: Waiting) -> list[list[Finding]]:
-    """The warnings among the flags of `advise`. They need no plan."""
-    return _for_each(waiting, partial(_warn, grid, paper))
+    def advise(self, waiting: Waiting) -> list[Advice]:
+        return _for_each(waiting, self._advise)
+
+    def warn(self, waiting: Waiting) -> list[list[Finding]]:
+        """The warnings among the flags of `advise`. They need no plan."""
+        return _for_each(waiting, self._warn)
+
+    def _warn(self, alike: Waiting, seen: Courses, due: bool) -> Iterator[list[Finding]]:
+        now = self.cohort.at(seen)
+        flags = patient_flags(now, alike.returned)
+        for patient in np.flatnonzero((self.engine.bars(now) != Bar.NONE).all(axis=1)) if due else ():
+            flags[patient].append(wording.NOTHING)
+        return ([flag for flag in each if flag.severity == "warning"] for each in flags)
+
+    def _advise(self, alike: Waiting, seen: Courses, due: bool) -> Iterator[Advice]:
+        utility, now = self.cohort.utility, self.cohort.at(seen)
+        beliefs = wording.beliefs_of(utility, *self.forecaster.believe(now), seen.last_score)
+        patients = zip(alike.time.tolist(), beliefs, patient_flags(now, alike.returned), strict=True)
+        if not due:
+            why = wording.ENDED if alike.courses.ending[0] == Ending.ENDED else wording.COMPLETE
+            return (
+                wording.closed_advice(utility, time, seen.visit, belief, flags, why)
+                for time, belief, flags in patients
+            )
+        words = wording.Wording(
+            utility, seen.visit, appraise(now, self.engine, self.rule, self.following), self.following
+        )
+        return (words.advice(patient, *each) for patient, each in enumerate(patients))
 
 
 def _for_each(waiting: Waiting, job: Callable[[Waiting, Courses, bool], Iterable[T]]) -> list[T]:
@@ -86,51 +120,3 @@ def _for_each(waiting: Waiting, job: Callable[[Waiting, Courses, bool], Iterable
             some = waiting.take(patients)
             answers.update(zip(patients.tolist(), job(some, some.courses.seen_at(visit), due), strict=True))
     return [answers[patient] for patient in range(len(answers))]
-
-
-def _warn(
-    grid: Grid, paper: PaperPolicy | None, alike: Waiting, seen: Courses, due: bool
-) -> Iterator[list[Finding]]:
-    track = grid.dynamics.track(seen)
-    flags = patient_flags(grid, seen, track, alike.returned)
-    if due:
-        bars = view_of(paper.model, grid.utility, seen).bars if paper else barred(grid, seen, track)
-        for patient in np.flatnonzero((bars != Bar.NONE).all(axis=1)):
-            flags[patient].append(wording.NOTHING)
-    return ([flag for flag in each if flag.severity == "warning"] for each in flags)
-
-
-def _advise(
-    grid: Grid,
-    paper: PaperPolicy | None,
-    usual: Policy,
-    following: bool,
-    alike: Waiting,
-    seen: Courses,
-    due: bool,
-) -> Iterator[Advice]:
-    utility, track = grid.utility, grid.dynamics.track(seen)
-    band, well = believed(grid, track)
-    if paper:
-        view = view_of(paper.model, utility, seen)
-        band = paper_band(paper, view.belief, view.baseline)
-    beliefs = wording.beliefs_of(
-        band, None if paper or utility.outcome.well is None else well, seen.last_score
-    )
-    patients = zip(
-        alike.time.tolist(), beliefs, patient_flags(grid, seen, track, alike.returned), strict=True
-    )
-    if not due:
-        why = wording.ENDED if alike.courses.ending[0] == Ending.ENDED else wording.COMPLETE
-        return (
-            wording.closed_advice(utility, time, seen.visit, belief, flags, why)
-            for time, belief, flags in patients
-        )
-    propensity = usual.choose(seen)
-    appraisal = (
-        paper_appraise(paper, seen, propensity, following)
-        if paper
-        else appraise(grid, seen, track, propensity, following)
-    )
-    words = wording.Wording(utility, seen.visit, appraisal, propensity, following)
-    return (words.advice(patient, *each) for patient, each in enumerate(patients))

@@ -6,9 +6,9 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.findings import Finding
-from treatwise.planning.statespace.dynamics import Track
-from treatwise.planning.statespace.grid import Grid
-from treatwise.planning.trajectories.courses import NO_ACTION, Courses, carried, earlier, last_marked
+from treatwise.planning.cohort import Situation
+from treatwise.planning.trajectories.courses import NO_ACTION, carried, earlier, last_marked
+from treatwise.practice.explain.familiarity import is_unfamiliar
 
 _FAR = 3.0
 """A course is far from its forecast at this many SDs, for the latest score or for all of them together."""
@@ -19,17 +19,18 @@ _RETURNED = Finding(
 )
 
 
-def patient_flags(grid: Grid, seen: Courses, track: Track, returned: Array) -> list[list[Finding]]:
+def patient_flags(now: Situation, returned: Array) -> list[list[Finding]]:
     """Each patient's flags. One who has `returned` was scored after the end of their course."""
-    flags: list[list[Finding]] = [[] for _ in range(len(seen))]
-    for applies, flag in ((returned, _RETURNED), *_checks(grid, seen, track)):
+    flags: list[list[Finding]] = [[] for _ in range(len(now.seen))]
+    for applies, flag in ((returned, _RETURNED), *_checks(now)):
         for patient in np.flatnonzero(applies):
             flags[patient].append(flag)
     return flags
 
 
-def _checks(grid: Grid, seen: Courses, track: Track) -> Iterator[tuple[Array, Finding]]:
-    utility, scored, reliable = grid.utility, seen.scored, grid.utility.outcome.reliable
+def _checks(now: Situation) -> Iterator[tuple[Array, Finding]]:
+    utility, seen, track = now.cohort.utility, now.seen, now.track
+    scored, reliable = seen.scored, utility.reliable * (1 - 1e-9)
     latest = carried(seen.latest, scored)
     since_intake = utility.improvement(latest[:, -1], seen.first_score) <= -reliable
     since_last = carried(utility.improvement(latest, earlier(latest, np.nan)), scored)[:, -1] <= -reliable
@@ -38,7 +39,7 @@ def _checks(grid: Grid, seen: Courses, track: Track) -> Iterator[tuple[Array, Fi
         yield applies, Finding("reliable_worsening", message)
 
     innovation = np.nan_to_num(utility.improvement(seen.score, track.beliefs.expected)) / np.sqrt(
-        grid.dynamics.innovation_variance(track).T
+        now.cohort.dynamics.innovation_variance(track).T
     )
     overall = innovation[:, 1:].sum(axis=1) / np.sqrt(np.maximum(scored[:, 1:].sum(axis=1), 1))
     newest = carried(innovation, scored, 0)[:, -1]
@@ -58,8 +59,10 @@ def _checks(grid: Grid, seen: Courses, track: Track) -> Iterator[tuple[Array, Fi
     yield seen.ever_scored & (gap >= _LONG_GAP), Finding("stale_score", stale)
     unknown = "An earlier treatment is not one of the plan's actions, or two were recorded at once."
     yield (seen.decided & (seen.action == NO_ACTION)).any(axis=1), Finding("unknown_treatment", unknown)
-    for name, applies in grid.dynamics.terms.encoding.unfamiliar(seen.features).items():
-        yield (
-            applies,
-            Finding("unfamiliar_input", f"This patient's '{name}' was rare or absent in training.", "note"),
-        )
+    for trait in now.cohort.history.vocabulary.traits:
+        if trait.categories:
+            message = f"This patient's '{trait.name}' was rare or absent in training."
+            yield (
+                is_unfamiliar(trait, seen.features[trait.name]),
+                Finding("unfamiliar_input", message, "note"),
+            )

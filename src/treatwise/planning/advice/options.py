@@ -35,8 +35,8 @@ class Option:
 
     `net_benefit` and `cost` cover the visits still to come; under a `look_ahead`, costs are counted only as
     far as the `course` goes. `usual` is the chance that usual care takes the action, and `risk` that of a harm
-    at this visit. A `tied` option cannot be told from the advised one. `equation_1` is the paper's objective,
-    lower being better, where the plan is made by it.
+    to this patient at this visit. A `tied` option cannot be told from the advised one. `equation_1` is the
+    paper's objective, lower being better, where the plan is made by it.
     """
 
     action: str
@@ -61,13 +61,28 @@ class Switch:
 
 
 @dataclass(frozen=True)
+class Driver:
+    """By being `value` and not average, `fact` adds `effect` to the advice's lead in net benefit `over` an action."""
+
+    fact: str
+    value: str
+    effect: float
+    over: str
+
+    def sentence(self, advised: str | None, currency: str = "") -> str:
+        favoured, other = (advised, self.over) if self.effect > 0 else (self.over, advised)
+        amount = f"{abs(self.effect):,g} {currency}".rstrip()
+        return f"{self.fact} ({self.value}) favours {favoured} over {other} by about {amount}."
+
+
+@dataclass(frozen=True)
 class Advice:
     """`time` is on the records' clock. There is no `action` where none is allowed or the course is over.
 
     The `basis` is "plan" where the advice departs from usual care, "agreement" where usual care is also the
     plan's best, and "usual care" where the plan defers to it. `switches` are the nearest lower and higher
     worths of a point that change the advice. A flag that is a "warning" is about the patient; a "note", about
-    the advice.
+    the advice. `drivers` are the facts of this patient that count most in the choice.
     """
 
     time: float
@@ -79,3 +94,4 @@ class Advice:
     options: tuple[Option, ...]
     switches: tuple[Switch, ...]
     flags: tuple[Finding, ...]
+    drivers: tuple[Driver, ...] = ()

@@ -7,10 +7,10 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.findings import Finding
+from treatwise.planning.advice.appraisal import Appraisal
 from treatwise.planning.advice.options import Advice, AdviceBasis, Belief, Option, Point, Switch
-from treatwise.planning.policies.safe import Bar
 from treatwise.planning.problem.utility import Utility
-from treatwise.planning.statespace.appraisal import Appraisal, Band, chance_best
+from treatwise.planning.problem.values import Band, Bar
 from treatwise.planning.trajectories.courses import one_hot
 
 _TRIFLE = 0.02
@@ -18,7 +18,7 @@ _TRIFLE = 0.02
 
 _BARS = {
     Bar.ONLY_IF: "Its condition is not met: {only_if}",
-    Bar.RISK: "Its risk of harm, {risk:.1%} a visit, is over the limit of {limit:.1%}.",
+    Bar.RISK: "Its risk of harm to this patient, {risk:.1%} a visit, is over the limit of {limit:.1%}.",
     Bar.NOT_WELL: "Offered only to a patient who is probably well, and whose latest score is well.",
     Bar.UNSUPPORTED: "Too rarely given to patients like this one for the records to speak for it.",
     Bar.INTAKE: "Care is not ended at intake.",
@@ -29,6 +29,7 @@ _ADVISED: dict[AdviceBasis, str] = {
     "usual care": "The usual choice, which the plan follows here.",
     "paper": "The best by the paper's objective.",
 }
+_RETAINS = "Fewer patients drop out on it, and it is not shown to give less net benefit."
 _THIN = Finding(
     "usual_care", "The evidence for a change is too thin here, so the plan follows usual care.", "note"
 )
@@ -43,7 +44,7 @@ _PAPER = Finding(
     "note",
 )
 _FOLLOWING = Finding(
-    "usual_care", "The plan did worse than usual care on held-out patients, so this is usual care.", "note"
+    "usual_care", "On held-out patients the plan seemed worse than usual care, so this is usual care.", "note"
 )
 
 NOTHING = Finding("no_action_allowed", "No action is allowed for this patient.")
@@ -51,8 +52,16 @@ COMPLETE = Finding("course_complete", "The last visit with a decision is past.",
 ENDED = Finding("care_ended", "Care has been ended. To plan again, record a new course.", "note")
 
 
-def beliefs_of(band: Band, chance_well: Array | None, score: Array) -> list[Belief]:
-    columns = [each.round(2).tolist() for each in (band.mean, band.low, band.high)]
+def _decimals(size: float) -> int:
+    """Two, or as many as give figures of this size three digits."""
+    return max(2, 2 - int(np.floor(np.log10(size))))
+
+
+def beliefs_of(utility: Utility, band: Band, chance_well: Array | None, score: Array) -> list[Belief]:
+    columns = [
+        each.round(_decimals(np.ptp(utility.outcome.range))).tolist()
+        for each in (band.mean, band.low, band.high)
+    ]
     well = [None] * len(score) if chance_well is None else chance_well.round(3).tolist()
     scores = [None if np.isnan(each) else each for each in score.tolist()]
     return [Belief(*each) for each in zip(*columns, well, scores, strict=True)]
@@ -68,21 +77,21 @@ def closed_advice(
 class Wording:
     """Advice for the patients of one appraisal. `following` says that usual care was imposed on them."""
 
-    def __init__(
-        self, utility: Utility, visit: int, appraisal: Appraisal, propensity: Array, following: bool
-    ) -> None:
+    def __init__(self, utility: Utility, visit: int, appraisal: Appraisal, following: bool) -> None:
         self.utility, self.visit, self.appraisal, self.following = utility, visit, appraisal, following
         self.names, self.paper = utility.actions, utility.plan.model == "paper"
-        choice, valuation, course = appraisal.choice, appraisal.valuation, appraisal.course
+        choice, projection = appraisal.choice, appraisal.projection
+        value, course, scale = projection.valuation.value, projection.course, np.ptp(utility.outcome.range)
         allowed = choice.bars == Bar.NONE
-        lead, error = valuation.lead_over(choice.action)
+        lead, error = value.lead_over(choice.action)
         trifle = 0 if self.paper else _TRIFLE * utility.charges.max()
         close = np.abs(lead) <= np.maximum(NormalDist().inv_cdf(utility.plan.confidence) * error, trifle)
         self.tied = allowed & close & ~one_hot(choice.action, len(self.names))
-        figures = [appraisal.net_benefit.round(2), chance_best(valuation, allowed), propensity.round(4)]
-        figures += [appraisal.cost.round(2), -valuation.value.round(4), lead]
+        money = _decimals(utility.plan.worth * scale)
+        figures = [projection.net_benefit.round(money), appraisal.chance_best, appraisal.propensity.round(4)]
+        figures += [projection.cost.round(money), -value.mean.round(4), lead, appraisal.risk.round(4)]
         self.figures = np.stack(figures, axis=-1).tolist()
-        self.courses = np.stack([course.mean, course.low, course.high], axis=-1).round(2)
+        self.courses = np.stack([course.mean, course.low, course.high], axis=-1).round(_decimals(scale))
 
     def advice(self, patient: int, time: float, belief: Belief, flags: list[Finding]) -> Advice:
         choice, basis = self.appraisal.choice, self._basis(patient)
@@ -108,6 +117,7 @@ class Wording:
             options,
             switches,
             (*flags, *self._notes(basis, options)),
+            self.appraisal.drivers[patient],
         )
 
     def _basis(self, patient: int) -> AdviceBasis:
@@ -122,12 +132,16 @@ class Wording:
         if action != choice.usual[patient]:
             return "plan"
         alone = bars.count(Bar.NONE) == 1 and Bar.UNSUPPORTED in bars
-        return "agreement" if action == choice.best[patient] and not alone else "usual care"
+        return (
+            "agreement"
+            if (action == choice.best[patient] or choice.retains[patient]) and not alone
+            else "usual care"
+        )
 
     def _option(self, patient: int, place: int, basis: AdviceBasis) -> Option:
         utility, choice, name = self.utility, self.appraisal.choice, self.names[place]
-        net_benefit, chance, usual, cost, equation_1, lead = self.figures[patient][place]
-        risk, plan = round(float(utility.risk[place]), 4), utility.plan
+        net_benefit, chance, usual, cost, equation_1, lead, risk = self.figures[patient][place]
+        plan = utility.plan
         if bar := choice.bars[patient, place]:
             reason = _BARS[Bar(bar)].format(
                 only_if=plan.actions[name].only_if, risk=risk, limit=plan.risk_limit
@@ -135,7 +149,7 @@ class Wording:
             return Option(name, False, None, None, reason, usual)
         tied = bool(self.tied[patient, place])
         if place == choice.action[patient]:
-            reason = _ADVISED[basis]
+            reason = _RETAINS if choice.retains[patient] else _ADVISED[basis]
         elif tied:
             reason = "Too close to call against the advised action."
         elif lead < 0:

@@ -14,6 +14,7 @@ from treatwise.planning.policies.baselines import normalised
 from treatwise.planning.problem.utility import Utility
 from treatwise.planning.simulation import Response
 from treatwise.planning.statespace.experience import missing_rate
+from treatwise.planning.trajectories.chart import Chart
 from treatwise.planning.trajectories.courses import Courses, earlier
 from treatwise.records.records import Column
 
@@ -99,7 +100,9 @@ class PaperModel:
 
     def world(self, courses: Courses) -> "PaperWorld":
         """The paper's patient agents, starting from these patients' intakes."""
-        return PaperWorld(self, courses.features, np.nan_to_num(courses.first_score, nan=self.intake))
+        return PaperWorld(
+            self, courses.features, courses.chart, np.nan_to_num(courses.first_score, nan=self.intake)
+        )
 
 
 @dataclass(frozen=True)
@@ -108,6 +111,7 @@ class PaperWorld:
 
     model: PaperModel
     features: Mapping[str, Column]
+    chart: Chart | None
     intake: Annotated[Array, "patient"]
 
     @property

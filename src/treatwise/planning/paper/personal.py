@@ -85,7 +85,7 @@ def fit_personal(classifier: Classifier | str, states: States, courses: Courses,
     from treatwise.planning.paper.committee import Committee
 
     courses = courses.sample(_MOST_VISITS)
-    terms, state = learn_terms(courses), states.of(states.deltas(courses))
+    terms, state = learn_terms(courses, states.sign), states.of(states.deltas(courses))
     before, after = steps_taken(courses)
     action, actions = courses.action[before], len(courses.actions)
     inputs = _inputs(terms.of(courses)[before[0]], action, actions, state[before], states.count)

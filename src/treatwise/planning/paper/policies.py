@@ -11,9 +11,9 @@ from treatwise.planning.paper.exact import BARRED, option_values
 from treatwise.planning.paper.model import PaperModel
 from treatwise.planning.paper.objectives import Standing, paper_problem, paper_steps
 from treatwise.planning.policies.baselines import best_of
-from treatwise.planning.policies.safe import Bar, barred_by_rules
-from treatwise.planning.problem.conditions import permitted
+from treatwise.planning.problem.conditions import Facts, barred_by_rules, facts_now, permitted
 from treatwise.planning.problem.utility import Utility
+from treatwise.planning.problem.values import Bar
 from treatwise.planning.trajectories.courses import Courses, distinct_rows, one_hot
 
 
@@ -25,18 +25,25 @@ class View:
     belief: Annotated[Array, "patient state"]
     baseline: Annotated[Array, "patient"]
     score: Annotated[Array, "patient"]
+    facts: Facts
+    within_risk: Annotated[Array, "patient action"]
     bars: Annotated[Array, "patient action"]
 
 
-def view_of(model: PaperModel, utility: Utility, seen: Courses) -> View:
+def view_of(model: PaperModel, utility: Utility, seen: Courses, risks: Array | None = None) -> View:
+    """Without each patient's own `risks`, the limit applies to the whole cohort's."""
+    facts, within_risk = (
+        facts_now(utility.plan, seen),
+        utility.within_risk(utility.risks[None] if risks is None else risks),
+    )
     transitions = model.transitions(seen)
     belief, baseline = model.beliefs(seen, transitions)[:, -1], model.baseline(seen)[:, -1]
     expected = np.clip(baseline + model.states.sign * belief @ model.deltas, *utility.outcome.range)
     score = np.where(seen.count[:, -1] > 0, seen.latest[:, -1], expected)
-    bars = barred_by_rules(utility, seen, score).copy()
+    bars = barred_by_rules(utility.plan, seen, facts, score, within_risk).copy()
     if seen.visit == 0 and utility.plan.stop is not None:
         bars[:, utility.plan.stop] = Bar.INTAKE
-    return View(transitions, belief, baseline, score, bars)
+    return View(transitions, belief, baseline, score, facts, within_risk, bars)
 
 
 @dataclass(frozen=True)
@@ -79,11 +86,9 @@ class PaperPolicy:
         utility, outcome = self.utility, self.utility.outcome
         # For later visits, `only_if` is read at the present score and previous action.
         visits = seen.visit + np.arange(paper_steps(utility, len(self.model.deltas), seen.visit))
-        later = permitted(
-            utility.plan, seen.features, view.score[:, None], visits[None], seen.previous[:, -1:]
-        )
+        later = permitted(utility.plan, view.facts, view.score[:, None], visits[None], seen.previous[:, -1:])
         allowed = np.broadcast_to(
-            later & utility.within_risk, (len(seen), len(visits), len(seen.actions))
+            later & view.within_risk[:, None], (len(seen), len(visits), len(seen.actions))
         ).copy()
         allowed[:, 0] = view.bars == Bar.NONE
         room = utility.improvement(np.array(outcome.range[outcome.sign > 0]), view.baseline)

@@ -1,23 +1,19 @@
-"""Policies: whatever chooses actions from what a clinician has seen, in records and in simulation alike."""
+"""Fixed and random policies, and how any policy is asked about a cohort, in records and in simulation alike."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Protocol
+from typing import Annotated
 
 import numpy as np
 
 from treatwise.arrays import Array
+from treatwise.planning.protocols import Policy
 from treatwise.planning.trajectories.courses import Courses, one_hot
 
 _VISITS_ALIKE = 3
 
 Rules = Callable[[Courses], Annotated[Array, "patient action"]]
 """Which actions may be taken at the newest visit."""
-
-
-class Policy(Protocol):
-    def choose(self, seen: Courses) -> Annotated[Array, "patient action"]:
-        """The chance of each action at `seen.visit`. A row of zeros says that nothing is allowed."""
 
 
 def normalised(weights: Array) -> Array:

@@ -1,158 +1,130 @@
-"""`only_if`: SQL conditions on a patient's features, `score`, `visit` and `previous_action`. NULL forbids."""
+"""`only_if`: SQL conditions on a patient's history, `score`, `visit` and `previous_action`. NULL forbids."""
 
-import json
-import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from math import prod
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import Annotated
 
 import numpy as np
 
 from treatwise.arrays import Array
-from treatwise.errors import TreatwiseError
-from treatwise.planning.trajectories.courses import NO_ACTION
-from treatwise.records.records import Column
-from treatwise.study.names import did_you_mean
+from treatwise.planning.problem.sql import Expression, read_expression
+from treatwise.planning.problem.values import Bar
+from treatwise.planning.trajectories.courses import NO_ACTION, Courses
+from treatwise.planning.trajectories.named_facts import event_facts, names_of, never_recorded
+from treatwise.records.records import Code, Column
 from treatwise.study.plan import Plan
-
-if TYPE_CHECKING:
-    import duckdb
 
 _SITUATION = ("score", "visit", "previous_action")
 _MOST_TABULATED = 10_000
-_SEALED: dict[str, Any] = {
-    "enable_external_access": False,
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "memory_limit": "512MB",
-    "threads": 1,
-    "lock_configuration": True,
-}
-_local = threading.local()
+_NAMES = f"Use the patients' features, the events' columns or tests, or {', '.join(_SITUATION)}."
+
+Facts = Mapping[str, Column]
 
 
-def _database() -> "duckdb.DuckDBPyConnection":
-    """This thread's database, which can reach no file and no network: conditions travel in model files."""
-    if not hasattr(_local, "database"):
-        import duckdb
-
-        _local.database = duckdb.connect(config=_SEALED)
-    return _local.database
-
-
-def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(tree, dict):
-        yield tree
-    if isinstance(tree, dict | list):
-        for branch in tree.values() if isinstance(tree, dict) else tree:
-            yield from _nodes(branch)
+def _conditions(plan: Plan) -> dict[str, Expression]:
+    return {
+        name: read_expression(f"The `only_if` of '{name}'", action.only_if)
+        for name, action in plan.actions.items()
+        if action.only_if
+    }
 
 
-def _refusal(action: str, problem: str, remedy: str = "") -> TreatwiseError:
-    return TreatwiseError(f"The `only_if` of '{action}' {problem}", remedy)
+def _beyond_features(expressions: Iterable[Expression], courses: Courses) -> set[str]:
+    named = {name for each in expressions for name in each.names}
+    return named - {*_SITUATION, *map(str.lower, courses.features)}
 
 
-class _Reading(NamedTuple):
-    """The columns that a condition reads, in lower case, and whether it calls a function, such as `now()`."""
+def facts_at(
+    plan: Plan, courses: Courses, patient: Array, visit: Array, familiar: Sequence[Code] = ()
+) -> Facts:
+    """The features, and whatever events the conditions name, as they were at these visits."""
+    facts = {name: column.take(patient) for name, column in courses.features.items()}
+    if courses.chart and (names := _beyond_features(_conditions(plan).values(), courses)):
+        facts |= {name: never_recorded(name, courses.chart, len(patient)) for name in names}
+        facts |= event_facts(names, courses.chart, patient, visit, familiar)
+    return facts
 
-    names: frozenset[str]
-    calls: bool
 
-
-@lru_cache(maxsize=1024)
-def _read(action: str, condition: str) -> _Reading:
-    """Refuses all but one plain expression."""
-    import duckdb
-
-    try:
-        duckdb.SQLExpression(condition)
-    except duckdb.Error as error:
-        raise _refusal(action, f"is not a SQL condition: {str(error).splitlines()[0]}") from error
-    ((text,),) = _database().execute("SELECT json_serialize_sql(?)", [f"SELECT ({condition}\n)"]).fetchall()
-    nodes = list(_nodes(json.loads(text)))
-    if nodes[0]["error"] or any(node.get("class") in ("SUBQUERY", "WINDOW", "STAR") for node in nodes):
-        raise _refusal(action, "must be one condition on this patient, with no query inside it.")
-    names = frozenset(node["column_names"][-1].lower() for node in nodes if node.get("class") == "COLUMN_REF")
-    return _Reading(names, any(node.get("class") == "FUNCTION" for node in nodes))
+def facts_now(plan: Plan, seen: Courses, familiar: Sequence[Code] = ()) -> Facts:
+    return facts_at(plan, seen, np.arange(len(seen)), np.full(len(seen), seen.visit), familiar)
 
 
 def permitted(
-    plan: Plan, features: Mapping[str, Column], score: Array, visit: Array, previous: Array
+    plan: Plan, facts: Facts, score: Array, visit: Array, previous: Array
 ) -> Annotated[Array, "patient ... action"]:
     """Whether each action's condition holds.
 
     `score`, `visit` and `previous` have the same number of axes, of which the first is the patient's, and
     broadcast together. An axis of the result has length one unless some condition depends on it.
     """
-    conditions = {name: action.only_if for name, action in plan.actions.items() if action.only_if}
+    conditions = _conditions(plan)
     if not conditions:
         return np.ones((*(1,) * score.ndim, len(plan.actions)), dtype=bool)
-    across = (-1, *(1,) * (score.ndim - 1))
-    known = {
-        name.lower(): Column(each.values.reshape(across), each.categories) for name, each in features.items()
-    }
-    situation = (Column(score), Column(visit), Column(previous, tuple(plan.actions)))
-    known |= dict(zip(_SITUATION, situation, strict=True))
-    needed: dict[str, Column] = {}
-    for action, condition in conditions.items():
-        for name in sorted(_read(action, condition).names):
-            if name not in known:
-                remedy = (
-                    did_you_mean(name, known) or f"Use the patients' features, or {', '.join(_SITUATION)}."
-                )
-                raise _refusal(action, f"names '{name}', which is not a feature.", remedy)
-            needed[name] = known[name]
+    known, needed = _columns(plan, facts, score, visit, previous), dict[str, Column]()
+    for condition in conditions.values():
+        if not condition.names <= known.keys():
+            condition.check(known, _NAMES)
+        needed |= {name: known[name] for name in sorted(condition.names)}
     shape = np.broadcast_shapes((1,) * score.ndim, *(each.values.shape for each in needed.values()))
     kinds = tuple((name, each.categories) for name, each in needed.items() if each.categories is not None)
     few = len(kinds) == len(needed) > 0 and prod(len(each) + 1 for _, each in kinds) <= _MOST_TABULATED
-    if few and not any(_read(*each).calls for each in conditions.items()):
+    if few and not any(each.calls for each in conditions.values()):
         cell = tuple(each.values for each in needed.values())
-        answers = [table[cell] for table in _tabulate(tuple(conditions.items()), kinds)]
+        answers = [table[cell] for table in _tabulate(tuple(conditions.values()), kinds)]
     else:
-        answers = _evaluate(conditions, needed, shape)
+        answers = _evaluate(conditions.values(), needed, shape)
     holds = dict(zip(conditions, answers, strict=True))
     return np.stack([holds.get(name, np.ones(shape, dtype=bool)) for name in plan.actions], axis=-1)
 
 
+def barred_by_rules(
+    plan: Plan, seen: Courses, facts: Facts, score: Array, within_risk: Array
+) -> Annotated[Array, "patient action"]:
+    """Each action's Bar from `only_if`, at the estimate `score` (NULL before any), and from the limit on risk."""
+    score = np.where(seen.ever_scored, score, np.nan)
+    holds = permitted(plan, facts, score, np.array([seen.visit]), seen.previous[:, -1])
+    bars = np.where(holds, np.where(within_risk, Bar.NONE, Bar.RISK), Bar.ONLY_IF)
+    return np.broadcast_to(bars, (len(seen), len(seen.actions)))
+
+
+def check_rules(plan: Plan, courses: Courses) -> None:
+    """Refuse a condition that names what these records lack, or that cannot be worked out for them."""
+    conditions, intake = (
+        _conditions(plan).values(),
+        (np.zeros(1), np.zeros(1, dtype=int), np.full(1, NO_ACTION)),
+    )
+    facts, others = dict(courses.features), dict[str, Column]()
+    if courses.chart and (names := _beyond_features(conditions, courses)):
+        facts |= event_facts(names, courses.chart, np.arange(len(courses)), np.zeros(len(courses), dtype=int))
+        codes = zip(courses.chart.log.records.codes, courses.chart.log.codes, strict=True)
+        others = {name: Column(np.zeros(1)) for code, held in codes if held for name in names_of(code)}
+    for condition in conditions:
+        condition.check(others | _columns(plan, facts, *intake), _NAMES)
+    permitted(plan, facts, *intake)
+
+
+def _columns(plan: Plan, facts: Facts, score: Array, visit: Array, previous: Array) -> dict[str, Column]:
+    across = (-1, *(1,) * (score.ndim - 1))
+    known = {
+        name.lower(): Column(each.values.reshape(across), each.categories) for name, each in facts.items()
+    }
+    situation = (Column(score), Column(visit), Column(previous, tuple(plan.actions)))
+    return known | dict(zip(_SITUATION, situation, strict=True))
+
+
 @lru_cache(maxsize=64)
 def _tabulate(
-    conditions: tuple[tuple[str, str], ...], kinds: tuple[tuple[str, tuple[str, ...]], ...]
+    conditions: tuple[Expression, ...], kinds: tuple[tuple[str, tuple[str, ...]], ...]
 ) -> list[Array]:
     """The answers for every combination of categories, each axis ending in NULL. A query takes a millisecond."""
     axes = np.ix_(*([*range(len(categories)), -1] for _, categories in kinds))
     columns = {name: Column(axis, categories) for (name, categories), axis in zip(kinds, axes, strict=True)}
-    return _evaluate(dict(conditions), columns, np.broadcast_shapes(*(axis.shape for axis in axes)))
+    return _evaluate(conditions, columns, np.broadcast_shapes(*(axis.shape for axis in axes)))
 
 
-def _evaluate(conditions: dict[str, str], columns: dict[str, Column], shape: tuple[int, ...]) -> list[Array]:
-    import duckdb
-    import pyarrow as pa
-
-    table = {"#": pa.nulls(int(np.prod(shape)))}
-    for name, column in columns.items():
-        values = np.broadcast_to(column.values, shape).ravel()
-        if column.categories is None:
-            table[name] = pa.array(values, mask=np.isnan(values))
-        else:
-            table[name] = pa.array(column.categories, pa.string()).take(pa.array(values, mask=values < 0))
-    rows = _database().from_arrow(pa.table(table))
-    answers: dict[str, Array] = {}
-    for action, condition in conditions.items():
-        if condition not in answers:
-            try:
-                answer = rows.select(f"({condition}\n) IS TRUE AS holds").fetchnumpy()["holds"]
-                answers[condition] = np.asarray(answer).reshape(shape)
-            except (duckdb.Error, ValueError) as error:
-                # The database's own message may quote a patient's cell.
-                raise _refusal(
-                    action,
-                    f"cannot be worked out ({type(error).__name__}).",
-                    "Compare numbers with numbers, and categories with text in single quotes.",
-                ) from None
-    return [answers[condition] for condition in conditions.values()]
-
-
-def check_rules(plan: Plan, features: Mapping[str, Column]) -> None:
-    """Refuse a condition that cannot be worked out for these patients."""
-    permitted(plan, features, np.zeros(1), np.zeros(1, dtype=int), np.full(1, NO_ACTION))
+def _evaluate(conditions: Iterable[Expression], columns: Facts, shape: tuple[int, ...]) -> list[Array]:
+    conditions = list(conditions)
+    distinct = {each.text: each for each in reversed(conditions)}
+    answers = {text: np.asarray(each.over(columns, shape, "IS TRUE")) for text, each in distinct.items()}
+    return [answers[each.text] for each in conditions]

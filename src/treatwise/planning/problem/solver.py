@@ -1,27 +1,28 @@
 """Backward induction, which plans for the default model and for the paper's alike."""
 
-from typing import Protocol
+from typing import Protocol, TypeVar
 
-from treatwise.arrays import Array
 from treatwise.study.plan import Plan
 
+Value = TypeVar("Value")
 
-class Problem(Protocol):
-    """A finite-horizon decision problem. Each kind has its own way to hold a value function in an array."""
+
+class Problem(Protocol[Value]):
+    """A finite-horizon decision problem. Each kind has its own way to hold a value function."""
 
     @property
     def steps(self) -> int:
         """How many decisions are planned, the present one included."""
 
-    def final(self) -> Array:
+    def final(self) -> Value:
         """The value function once the last decision has taken effect."""
 
-    def backup(self, step: int, later: Array) -> Array:
-        """The value function under the best decision at `step`, given the one that follows it."""
+    def backup(self, step: int, later: Value) -> Value:
+        """The value function under the decision at `step`, given the one that follows it."""
 
 
-def solve(problem: Problem) -> Array:
-    """The optimal value function that follows the present decision, against which to weigh its options."""
+def solve(problem: Problem[Value]) -> Value:
+    """The value function that follows the present decision, against which to weigh its options."""
     value = problem.final()
     for step in range(problem.steps - 1, 0, -1):
         value = problem.backup(step, value)

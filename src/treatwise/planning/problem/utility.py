@@ -8,6 +8,7 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
+from treatwise.findings import SMALLEST_GROUP
 from treatwise.planning.trajectories.courses import Courses, Ending, one_hot
 from treatwise.planning.trajectories.rows import harm_names
 from treatwise.study.plan import Outcome, Plan
@@ -33,8 +34,9 @@ class Totals:
 class Utility:
     """The study's two sections, with every cost and risk made a number.
 
-    After drop-out, improvement is lost (or kept, with `after_dropout = "last"`) and each treatment missed is
-    charged at the dearest action's price, so that losing a patient is never a saving.
+    After drop-out, improvement is lost (or kept, with `after_dropout = "last"`), though a patient who was
+    declining goes on doing so. Each treatment missed is charged at the dearest action's price. So leaving is
+    never worth more than staying. `risks` are the whole cohort's; a patient's own come from `harms`.
     """
 
     outcome: Outcome
@@ -50,6 +52,10 @@ class Utility:
     @property
     def harms(self) -> tuple[str, ...]:
         return harm_names(self.plan)
+
+    @property
+    def reliable(self) -> float:
+        return self.outcome.reliable
 
     @cached_property
     def treatments(self) -> Annotated[Array, "treatment"]:
@@ -67,18 +73,40 @@ class Utility:
         return self.discounts * (np.arange(self.plan.visits) >= first)
 
     @cached_property
+    def remaining(self) -> Annotated[Array, "visit"]:
+        """How much the visits after each one count, together."""
+        return np.asarray(self.weights.sum() - self.weights.cumsum())
+
+    @cached_property
+    def estimated(self) -> Annotated[Array, "action harm"]:
+        """Marks the risks that come from the records, as the study does not state them."""
+        marks = [
+            not action.stop and (name not in action.harms or action.harms[name].probability is None)
+            for action in self.plan.actions.values()
+            for name in self.harms
+        ]
+        return np.array(marks, dtype=bool).reshape(self.risks.shape) & bool(self.plan.adverse_event)
+
+    @cached_property
     def charges(self) -> Annotated[Array, "action"]:
         """Each action's cost with that of its expected harms."""
         return self.costs + (self.risks * self.harm_costs).sum(axis=1)
 
-    @cached_property
-    def risk(self) -> Annotated[Array, "action"]:
-        """The chance of any harm at one visit."""
-        return 1 - (1 - self.risks).prod(axis=1)
+    def within_risk(self, risks: Annotated[Array, "... action harm"]) -> Annotated[Array, "... action"]:
+        return np.asarray(
+            any_harm(risks) <= (1 if self.plan.risk_limit is None else self.plan.risk_limit) + 1e-12
+        )
 
-    @cached_property
-    def within_risk(self) -> Annotated[Array, "action"]:
-        return np.asarray(self.risk <= (1 if self.plan.risk_limit is None else self.plan.risk_limit) + 1e-12)
+    def harm_charges(self, courses: Courses) -> Annotated[Array, "patient visit"]:
+        """What each visit's harms cost: those that were recorded, and the expected cost of those with a stated risk."""
+        expected = np.append((self.risks * self.harm_costs * ~self.estimated).sum(axis=1), 0)[courses.action]
+        prices = np.vstack([self.harm_costs * self.estimated, np.zeros(len(self.harms))])
+        for place, name in enumerate(courses.harms):
+            if name in self.harms:
+                expected = (
+                    expected + courses.harmed[..., place] * prices[courses.action, self.harms.index(name)]
+                )
+        return np.asarray(expected)
 
     @cached_property
     def forfeits(self) -> Annotated[Array, "visit"]:
@@ -104,26 +132,27 @@ class Utility:
         return improvement.clip(max=0) if self.plan.after_dropout == "intake" else improvement
 
     def follow_up(
-        self, severity: Annotated[Array, "patient visit"], courses: Courses, intake: Array | None = None
+        self, severity: Annotated[Array, "patient visit"], courses: Courses
     ) -> Annotated[Array, "patient visit"]:
-        """Improvement at every visit: as given while in care, then as the study assumes."""
-        start = (severity[:, 0] if intake is None else intake)[:, None]
-        last = courses.last[:, None]
-        leaving = np.take_along_axis(severity, last, axis=1)
+        """Improvement at every visit: as given while in care, then as the study assumes.
+
+        After a drop-out, `severity` is what staying was expected to bring, and counts instead if it is worse.
+        """
+        start, last = severity[:, :1], courses.last[:, None]
+        leaving, stayed = np.take_along_axis(severity, last, axis=1), self.improvement(severity, start)
         ended = self.improvement(self.after_stop(leaving, np.arange(courses.visits) - last), start)
-        dropped = self.after_dropout(self.improvement(leaving, start))
-        after = np.where((courses.ending == Ending.DROPPED)[:, None], dropped, ended)
-        return np.where(courses.in_care, self.improvement(severity, start), after)
+        dropped = np.where(courses.in_care, stayed, self.after_dropout(self.improvement(leaving, start)))
+        dropped = np.where((stayed @ self.weights < dropped @ self.weights)[:, None], stayed, dropped)
+        return np.where(
+            (courses.ending == Ending.DROPPED)[:, None], dropped, np.where(courses.in_care, stayed, ended)
+        )
 
     def settle(self, improvement: Annotated[Array, "patient visit"], courses: Courses) -> Totals:
-        """Add up whole courses. Harms are counted at their expected cost."""
-        outcome = improvement @ self.weights
-        cost, charged = (
-            np.append(each, 0)[courses.action] @ self.discounts for each in (self.costs, self.charges)
-        )
+        """Add up whole courses."""
+        outcome, cost = improvement @ self.weights, np.append(self.costs, 0)[courses.action] @ self.discounts
         dropped = courses.ending == Ending.DROPPED
-        net_benefit = self.plan.worth * outcome - charged - dropped * self.forfeits[courses.last]
-        return Totals(outcome, cost, net_benefit, ~dropped)
+        penalty = self.harm_charges(courses) @ self.discounts + dropped * self.forfeits[courses.last]
+        return Totals(outcome, cost, self.plan.worth * outcome - cost - penalty, ~dropped)
 
     def with_plan(self, plan: Plan) -> "Utility":
         """The objective under other settings, keeping the costs and risks that were estimated."""
@@ -133,25 +162,50 @@ class Utility:
         return _priced(self.outcome, plan, self.costs, estimated)
 
 
+def any_harm(risks: Annotated[Array, "... harm"]) -> Array:
+    """The chance of any harm at one visit."""
+    return np.asarray(1 - (1 - risks).prod(axis=-1))
+
+
 def state_utility(outcome: Outcome, plan: Plan, courses: Courses | None = None) -> Utility:
-    """The study's objective, with the costs and risks that it does not state estimated from `courses`."""
+    """The study's utility, with the costs and risks that it does not state estimated from `courses`."""
     costs = np.full(len(plan.actions), np.nan)
     risks = np.zeros((len(plan.actions), len(harm_names(plan))))
     if courses is not None:
-        given = one_hot(courses.action[courses.decided], len(plan.actions)).astype(float)
-        cost = courses.cost[courses.decided].astype(float)
-        priced = np.isfinite(cost)
-        np.divide(
-            cost[priced] @ given[priced],
-            given[priced].sum(axis=0),
-            out=costs,
-            where=given[priced].any(axis=0),
-        )
+        costs = _mean_costs(plan, courses)
         if plan.adverse_event and courses.harms == harm_names(plan):
-            events, visits = given.T @ courses.harmed[courses.decided], given.sum(axis=0)[:, None]
+            given = one_hot(courses.action[courses.decisions], len(plan.actions)).astype(float)
+            events, visits = given.T @ courses.harmed[courses.decisions], given.sum(axis=0)[:, None]
             pooled = events.sum(axis=0) / max(visits.sum(), 1)
             risks = (events + _POOLED_VISITS * pooled) / (visits + _POOLED_VISITS)
     return _priced(outcome, plan, costs, risks)
+
+
+def priced_patients(courses: Courses) -> Annotated[Array, "action"]:
+    """How many patients have a recorded cost for each action."""
+    priced = np.where(courses.decided & np.isfinite(courses.cost), courses.action, -1)
+    return np.array([(priced == action).any(axis=1).sum() for action in range(len(courses.actions))])
+
+
+def _mean_costs(plan: Plan, courses: Courses) -> Annotated[Array, "action"]:
+    """An action that few patients have a cost for is priced as the dearest of the others.
+
+    Its own mean would publish those few patients' bills, and could set the charge for every drop-out.
+    """
+    priced, patients = (
+        courses.decided & np.isfinite(courses.cost) & (courses.action >= 0),
+        priced_patients(courses),
+    )
+    total, count = (
+        np.bincount(courses.action[priced], each, len(patients)) for each in (courses.cost[priced], None)
+    )
+    costs, common = total / np.where(count > 0, count, np.nan), patients >= SMALLEST_GROUP
+    stated = np.array([each.cost for each in plan.actions.values()], dtype=float)
+    known = np.where(np.isnan(stated), np.where(common, costs, np.nan), stated)
+    stops = np.arange(len(costs)) == plan.stop
+    if not np.isfinite(known[~stops]).any():
+        return np.where(np.isnan(costs) & ~stops, np.fmax.reduce(costs), costs)
+    return np.where(common, costs, np.nanmax(known) * ~stops)
 
 
 def _priced(outcome: Outcome, plan: Plan, averages: Array, estimated: Array) -> Utility:

@@ -18,9 +18,15 @@ from treatwise.planning.statespace.kalman import (
     own_drift,
     step,
 )
-from treatwise.planning.statespace.linear_model import ADHERENCE, Basis, BayesianLinearModel, whole_basis
+from treatwise.planning.statespace.linear_model import (
+    ADHERENCE,
+    SIGNAL,
+    Basis,
+    BayesianLinearModel,
+    whole_basis,
+)
 from treatwise.planning.statespace.terms import Terms
-from treatwise.planning.trajectories.courses import Courses
+from treatwise.planning.trajectories.courses import Courses, earlier
 
 
 @dataclass(frozen=True)
@@ -41,8 +47,8 @@ class Beliefs:
 class Track:
     """The filter's run along some courses.
 
-    `change` is the fitted change after each visit under the action taken. `own` and `adherence` are each
-    patient's own drift and expected adherence (beyond the mean) under each action, at the last visit.
+    `change` is the fitted change after each visit under the action taken, and `own` each patient's own drift
+    under each action. `adherence` (beyond the mean) and `signal` are those of each action at the last visit.
     """
 
     beliefs: Beliefs
@@ -51,25 +57,29 @@ class Track:
     personal: Annotated[Array, "action+1 patient shape"]
     basis: Annotated[Array, "visit shape patient"]
     change: Annotated[Array, "visit patient"]
-    own: Annotated[Array, "action patient"]
+    own: Annotated[Array, "visit action patient"]
     adherence: Annotated[Array, "action patient"]
+    signal: Annotated[Array, "action patient"]
 
     def take(self, patients: Array) -> "Track":
         beliefs = Beliefs(*(each[patients] for each in vars(self.beliefs).values()))
         gains = Gains(*(each.take(patients, axis=-1) for each in vars(self.gains).values()))
-        rest = (each.take(patients, axis=-1) for each in (self.basis, self.change, self.own, self.adherence))
+        rest = (
+            each.take(patients, axis=-1)
+            for each in (self.basis, self.change, self.own, self.adherence, self.signal)
+        )
         return Track(beliefs, gains, self.terms[patients], self.personal[:, patients], *rest)
 
     def basis_by_action(self) -> Annotated[Array, "action shape patient"]:
-        """The last visit's shapes, were each action taken."""
-        basis = self.basis[-1][None].repeat(len(self.own), axis=0)
-        basis[:, ADHERENCE] = self.adherence
+        """The last visit's basis, were each action taken."""
+        basis = self.basis[-1][None].repeat(len(self.signal), axis=0)
+        basis[:, ADHERENCE], basis[:, SIGNAL] = self.adherence, self.signal
         return basis
 
 
 @dataclass(frozen=True, eq=False)
 class Dynamics:
-    """The model of `filtering`. `change` is g; `leaving` is the log-odds of dropping out, less `log_odds`.
+    """The model of `kalman`. `change` is g; `leaving` is the log-odds of dropping out, less `log_odds`.
 
     `fading` is the share of an action's effect that `change` undoes a visit later, through the previous action.
     `dropouts` is how many were learned from. With none, nobody is expected to leave.
@@ -93,6 +103,10 @@ class Dynamics:
         terms, gains = self.terms.of(courses), find_gains(self.noise, courses)
         personal = self.change.personal(terms)
         taken, adherence = self._adherence(terms, courses)
+        signals = np.zeros((*taken.shape, actions + 1)) if courses.signal is None else courses.signal
+        signal = np.take_along_axis(signals, courses.action[..., None].astype(int), axis=2)[..., 0]
+        beside = (taken, signal, earlier(signal, 0))
+        own = np.zeros((courses.visits, actions, len(courses)))
         state = np.zeros(gains.gain.shape[1:])
         state[[SEVERITY, INTAKE]] = self.intake
         mean, intake, expected, change = np.zeros((4, courses.visits, len(courses)))
@@ -105,16 +119,18 @@ class Dynamics:
                 state, np.where(scored, courses.score[:, visit], state[SEVERITY]), gains.gain[visit]
             )
             mean[visit], intake[visit] = state[SEVERITY], state[INTAKE]
-            innovation *= visit > 0  # the intake has shapes of its own
+            innovation *= visit > 0  # the intake has functions of its own
             lasting = self.basis.lasting(mean[visit], visit)
             passing = self.basis.passing(
                 mean[visit], innovation, before, state[TRAIT], courses.latest[:, visit]
             )
-            basis[visit] = whole_basis(lasting, passing, taken[:, visit], previous[:, visit], actions)
+            basis[visit] = whole_basis(
+                lasting, passing, [each[:, visit] for each in beside], previous[:, visit], actions
+            )
             change[visit] = np.einsum("ps,sp->p", personal[action, patients], basis[visit])
             state[SEVERITY] = np.clip(mean[visit] + change[visit] + own_drift(state, action), *self.limits)
             before = np.where(scored, innovation, before)
-        own = state[TRAIT] + (state[RESPONSES] if self.noise.response else np.zeros((actions, 1)))
+            own[visit] = state[TRAIT] + (state[RESPONSES] if self.noise.response else 0)
         beliefs = Beliefs(
             mean.T,
             np.sqrt(gains.after.T),
@@ -122,7 +138,7 @@ class Dynamics:
             expected.T,
             np.sqrt(gains.before.T),
         )
-        return Track(beliefs, gains, terms, personal, basis, change, own, adherence)
+        return Track(beliefs, gains, terms, personal, basis, change, own, adherence, signals[:, -1, :-1].T)
 
     def innovation_variance(self, track: Track) -> Annotated[Array, "visit patient"]:
         """The variance of each score about its forecast, which is often less near the ends of the scale."""

@@ -31,13 +31,15 @@ from treatwise.planning.statespace.linear_model import (
 from treatwise.planning.statespace.subgroups import with_subgroups
 from treatwise.planning.statespace.terms import learn_terms
 from treatwise.planning.statespace.variances import first_guess, fit_noise, forecast_errors, learn_unevenness
-from treatwise.planning.trajectories.courses import Courses, batches
+from treatwise.planning.trajectories.courses import Courses, batches, carried
 
 EXPLORED_VISITS = 200_000
 _LEAVING_VISITS = 500_000
 _FADING_STEPS = 2
 _MOST_PLAIN = 150
 _MOST_MODIFIERS = 150
+_MOST_SEARCHED = 200
+"""With more terms than these, a model keeps those that go most with the change of score, or with an effect on it."""
 
 
 @dataclass(frozen=True)
@@ -51,21 +53,25 @@ class Quadratic:
 def fit_dynamics(utility: Utility, courses: Courses) -> Dynamics:
     """The variances and subgroups are found on a sample of a large cohort; the effects use everyone."""
     some = courses.sample(EXPLORED_VISITS)
-    treatments = utility.treatments
-    terms, scores = learn_terms(some), courses.score[courses.scored]
-    plain = range(1, min(len(terms), _MOST_PLAIN))
-    varying, given = plain[: _MOST_MODIFIERS // (2 * len(treatments))], len(terms)
+    treatments = np.array(sorted(utility.treatments, key=lambda each: utility.actions[each]))
+    terms, scores = learn_terms(some, utility.outcome.sign), courses.score[courses.scored]
+    predictive, modifying = _strengths(terms.of(some), some, treatments)
+    varying, given = _strongest(modifying, _MOST_MODIFIERS // (2 * len(treatments))), len(terms)
+    plain = sorted({*varying, *_strongest(predictive, _MOST_PLAIN)})
+    searched = terms.fact[[0, *_strongest(np.maximum(predictive, modifying), _MOST_SEARCHED)], 0]
     adherence = learn_adherence(terms.of(some), some)
 
     def columns(dynamics: Dynamics | None = None, passing: bool = False) -> Columns:
         found = range(given, len(dynamics.terms) if dynamics else given)
-        return change_columns(treatments, plain, varying, found, passing, adherence is not None)
+        return change_columns(
+            treatments, plain, varying, found, passing, adherence is not None, courses.signal is not None
+        )
 
     dynamics = Dynamics(
         limits=utility.outcome.range,
         intake=float(np.nanmean(courses.first_score)),
         terms=terms,
-        basis=learn_basis(scores, courses.visits),
+        basis=learn_basis(scores, utility.outcome.sign, courses.visits),
         noise=first_guess(utility.outcome, some),
         change=_flat(columns(), courses),
         fading=0.0,
@@ -84,12 +90,35 @@ def fit_dynamics(utility: Utility, courses: Courses) -> Dynamics:
         dynamics = fit_noise(dynamics, utility.outcome, some, responses=last)
         if not last:
             dynamics = _regress(dynamics, columns(dynamics), some)
-        dynamics = replace(dynamics, unevenness=learn_unevenness(some, dynamics.track(some)))
-        dynamics = _search(dynamics, some, treatments, [0, *varying, *range(given, len(dynamics.terms))])
-    # The passing shapes come last, so that they cannot stand in for the error of measurement.
+        dynamics = replace(
+            dynamics, unevenness=learn_unevenness(some, dynamics.track(some), utility.outcome.sign)
+        )
+        dynamics = _search(
+            dynamics, some, treatments, searched, [0, *varying, *range(given, len(dynamics.terms))]
+        )
+    # The passing functions come last, so that they cannot stand in for the error of measurement.
     dynamics = _regress(dynamics, columns(dynamics, passing=True), some)
     dynamics = _regress(dynamics, columns(dynamics, passing=True), courses)
     return fit_dropout(dynamics, courses.sample(_LEAVING_VISITS))
+
+
+def _strengths(terms: Array, courses: Courses, treatments: Array) -> tuple[Annotated[Array, "term"], Array]:
+    """Each term's χ² with the next change of score, and its largest with that change under one treatment."""
+    patient, visit = np.nonzero((courses.action[:, :-1] >= 0) & courses.scored[:, 1:])
+    before = np.nan_to_num(
+        carried(courses.score, courses.scored)[patient, visit], nan=float(np.nanmean(courses.score))
+    )
+    given = (courses.action[patient, visit][:, None] == treatments) * 1.0
+    known, score = np.column_stack([given, before]), courses.score[patient, visit + 1]
+    change = score - known @ np.linalg.lstsq(known, score)[0]
+    products = np.column_stack([change, change[:, None] * (given - given.mean(axis=0))])
+    sums = np.array([np.bincount(patient, each, len(courses)) for each in products.T])
+    strength = (sums @ terms) ** 2 / (sums**2 @ terms**2 + 1e-300)
+    return strength[0], strength[1:].max(axis=0)
+
+
+def _strongest(strength: Annotated[Array, "term"], most: int) -> list[int]:
+    return sorted((1 + np.argsort(-strength[1:], kind="stable")[:most]).tolist())
 
 
 def _flat(columns: Columns, courses: Courses) -> BayesianLinearModel:
@@ -157,7 +186,9 @@ def _traces(
         step(state[:-1], 0, gain[visit, :-1])  # severity at intake has no bearing on forecasts
 
 
-def _search(dynamics: Dynamics, courses: Courses, treatments: Array, known: list[int]) -> Dynamics:
+def _search(
+    dynamics: Dynamics, courses: Courses, treatments: Array, searched: Array, known: list[int]
+) -> Dynamics:
     track, effects = dynamics.track(courses), np.append(SHARED, treatments)
     columns = effect_columns(treatments)
     lasting = columns.fading_by(dynamics.fading)[:, : len(effects)].T
@@ -171,5 +202,5 @@ def _search(dynamics: Dynamics, courses: Courses, treatments: Array, known: list
         weight += weighted * traces
     facts = dynamics.terms.facts(courses)
     return replace(
-        dynamics, terms=with_subgroups(dynamics.terms, facts, track.terms[:, known], error, weight)
+        dynamics, terms=with_subgroups(dynamics.terms, facts, searched, track.terms[:, known], error, weight)
     )

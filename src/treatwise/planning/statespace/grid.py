@@ -11,7 +11,6 @@ from treatwise.arrays import Array
 from treatwise.planning.problem.utility import Utility
 from treatwise.planning.statespace.dynamics import Dynamics
 from treatwise.planning.statespace.experience import Experience
-from treatwise.practice.models.decoder import sigmoid
 
 LEVELS = 25
 
@@ -39,7 +38,7 @@ class Visit(NamedTuple):
     forfeit: Array | None
     relapse: Annotated[Array, "level"]
     well: Annotated[Array, "level"]
-    charges: Annotated[Array, "action 1 1"]
+    discount: Array
     for_the_well: Annotated[Array, "action"]
     stop: int | None
 
@@ -76,18 +75,13 @@ class Grid:
         return belief_transition
 
     @cached_property
-    def counted_after(self) -> Annotated[Array, "visit"]:
-        """The summed weight of the visits after each."""
-        return self.utility.weights.sum() - self.utility.weights.cumsum()
-
-    @cached_property
     def for_the_well(self) -> Annotated[Array, "action"]:
         return np.array([action.stop or action.maintenance for action in self.utility.plan.actions.values()])
 
     @property
     def values(self) -> int:
-        """The size of one patient's table of options."""
-        return LEVELS * len(self.utility.costs)
+        """The size of one patient's table of options, after each previous action."""
+        return LEVELS * len(self.utility.costs) ** 2
 
     @cached_property
     def visits(self) -> list[Visit]:
@@ -99,13 +93,13 @@ class Grid:
                 basis=self.basis[visit],
                 belief_transition=self.belief_transition[visit + 1],
                 weight=utility.weights[visit + 1],
-                counted=self.counted_after[visit],
+                counted=self.utility.remaining[visit],
                 forfeit=utility.forfeits[visit]
                 if self.dynamics.dropouts and visit < plan.visits - 2
                 else None,
                 relapse=self.relapse(self.levels, visit),
                 well=self.probably_well(self.levels, self.experience.sd[visit]),
-                charges=utility.discounts[visit] * utility.charges[:, None, None],
+                discount=utility.discounts[visit],
                 for_the_well=self.for_the_well,
                 stop=plan.stop,
             )
@@ -113,18 +107,22 @@ class Grid:
         ]
 
     def wellness(self, severity: Array) -> Array:
-        """How many points better than the cut-off; on a scale of whole numbers, it lies between two."""
+        """How many points better than the cut-off; where scores come in steps, it lies between two."""
         outcome = self.utility.outcome
         if outcome.well is None:
             return np.full_like(severity, -np.inf)
-        return outcome.sign * (severity - outcome.well) + 0.5 * (
-            self.experience.whole and outcome.well % 1 == 0
-        )
+        step = self.experience.resolution
+        on_a_step = step and abs((outcome.well / step + 0.5) % 1 - 0.5) < 1e-6
+        return outcome.sign * (severity - outcome.well) + step / 2 * on_a_step
 
     def probably_well(self, severity: Array, sd: Array) -> Array:
         return np.asarray(
             self.wellness(severity) >= NormalDist().inv_cdf(self.utility.plan.probably_well) * sd
         )
+
+    def is_well(self, severity: Array, sd: Array, score: Array) -> Array:
+        """Probably well by the belief, and well by the latest score too."""
+        return np.asarray(self.probably_well(severity, sd) & (self.wellness(score) >= 0))
 
     def relapse(self, severity: Array, visit: int) -> Array:
         """The improvement on `severity` at the later visits, weighted and summed, if care ends at this one."""
@@ -133,141 +131,3 @@ class Grid:
             return np.zeros_like(severity)
         ahead = utility.after_stop(now, np.arange(1, utility.plan.visits - visit))
         return utility.improvement(ahead, now) @ utility.weights[visit + 1 :]
-
-
-class Outlook(NamedTuple):
-    """Each patient's own problem. The patient's axis is last but one; an axis of length one is shared.
-
-    `next_severity` and `leaving` follow the present decision. Later, severity changes by `drift` and the
-    log-odds of dropping out are `odds`, as coefficients of the shapes; the previous action adds `carry`.
-    """
-
-    worth: Annotated[Array, "patient 1"]
-    severity: Annotated[Array, "patient 1"]
-    intake: Annotated[Array, "patient 1"]
-    well: Annotated[Array, "patient 1"]
-    next_severity: Annotated[Array, "action patient 1"]
-    leaving: Annotated[Array, "action patient 1"]
-    drift: Annotated[Array, "action patient shape"]
-    odds: Annotated[Array, "action patient shape"]
-    carry: Annotated[Array, "action previous patient 1"]
-    allowed: Annotated[Array, "step action previous patient level"]
-
-    def take(self, patients: Array | slice) -> "Outlook":
-        several = len(self.worth) > 1
-        return Outlook(
-            *(each if several and each.shape[-2] == 1 else each[..., patients, :] for each in self)
-        )
-
-
-class Stakes(NamedTuple):
-    """The worth, for one visit, of a point, of the improvement so far, and of what a drop-out keeps."""
-
-    worth: Annotated[Array, "patient 1"]
-    improved: Annotated[Array, "patient level"]
-    kept: Annotated[Array, "patient level"]
-
-    def ended(self, visit: Visit) -> Annotated[Array, "patient level"]:
-        """The value of care being over."""
-        return visit.counted * self.improved + self.worth * visit.relapse
-
-
-class Options(NamedTuple):
-    """Each action's net benefit, its slope in the change of severity, and what a drop-out would lose."""
-
-    value: Annotated[Array, "action patient level"]
-    by_change: Annotated[Array, "action patient level"]
-    loss: Annotated[Array, "action patient level"]
-
-
-class Stage(NamedTuple):
-    """One later decision, as the plan would make it."""
-
-    best: Annotated[Array, "previous patient level"]
-    change: Annotated[Array, "action patient level"]
-    leaving: Annotated[Array, "action patient level"]
-
-
-@dataclass(frozen=True)
-class GridProblem:
-    """A value function is [previous action, patient, level]: the net benefit still to come.
-
-    Given a dictionary of `stages`, solving fills it with each later step's decisions.
-    """
-
-    grid: Grid
-    outlook: Outlook
-    visit: int
-    steps: int
-    stages: dict[int, Stage] | None = None
-
-    def final(self) -> Array:
-        """Beyond the horizon, severity is taken to stay as it is."""
-        return self._stakes.improved[None] * self.grid.counted_after[self.visit + self.steps]
-
-    def backup(self, step: int, later: Array) -> Array:
-        outlook, visit = self.outlook, self.grid.visits[self.visit + step]
-        now = outlook._replace(allowed=outlook.allowed[min(step, len(outlook.allowed) - 1)])
-        value, stage = _backup(later, visit, now, self._stakes, self.stages is not None)
-        if self.stages is not None and stage:
-            self.stages[step] = stage
-        return value
-
-    def present(self, later: Array) -> Options:
-        """The options at the present visit, from the patient's own belief."""
-        outlook, relapse = self.outlook, self.grid.relapse(self.outlook.severity, self.visit)
-        visit = self.grid.visits[self.visit]._replace(relapse=relapse, well=outlook.well)
-        table, stakes = _arrival(later, visit, self._stakes), self._stakes_at(outlook.severity)
-        return _options(table, visit, stakes, outlook.next_severity, outlook.leaving)
-
-    @cached_property
-    def _stakes(self) -> Stakes:
-        return self._stakes_at(self.grid.levels)
-
-    def _stakes_at(self, severity: Array) -> Stakes:
-        utility, worth = self.grid.utility, self.outlook.worth
-        improved = worth * utility.improvement(severity, self.outlook.intake)
-        return Stakes(worth, improved, utility.after_dropout(improved))
-
-
-def _backup(
-    later: Array, visit: Visit, outlook: Outlook, stakes: Stakes, staged: bool
-) -> tuple[Array, Stage | None]:
-    """`outlook.allowed` is this step's alone. Where nothing is allowed, care is over."""
-    change = outlook.drift @ visit.basis
-    leaving = np.zeros((1, 1, 1)) if visit.forfeit is None else sigmoid(outlook.odds @ visit.basis)
-    options = _options(_arrival(later, visit, stakes), visit, stakes, visit.levels + change, leaving)
-    allowed = outlook.allowed & (visit.well | ~visit.for_the_well[:, None, None, None])
-    values = options.value[:, None] + np.where(allowed, 0, -np.inf)
-    if outlook.carry.shape[1] > 1:
-        values = values + options.by_change[:, None] * outlook.carry
-    stranded = ~allowed.any(axis=0)
-    stage = Stage(np.where(stranded, -1, values.argmax(axis=0)), change, leaving) if staged else None
-    return np.where(stranded, stakes.ended(visit), values.max(axis=0)), stage
-
-
-def _arrival(later: Array, visit: Visit, stakes: Stakes) -> Annotated[Array, "action patient level"]:
-    """The value of arriving at the next visit at each level, before its score is seen."""
-    return later @ visit.belief_transition + visit.weight * stakes.improved
-
-
-def _options(arrival: Array, visit: Visit, stakes: Stakes, reached: Array, leaving: Array) -> Options:
-    below, above = locate(visit.levels, reached.clip(*visit.limits))
-    below += np.arange(0, arrival.size, LEVELS).reshape(*arrival.shape[:2], 1)
-    lower = arrival.take(below)
-    rise = arrival.ravel()[1:].take(below) - lower
-    value, by_change = lower + above * rise, rise / (visit.levels[1] - visit.levels[0])
-    loss = np.zeros((1, 1, 1))
-    if visit.forfeit is not None:
-        lost = visit.counted * stakes.kept - visit.forfeit
-        if visit.stop is not None:
-            # Ending care must gain nothing by forestalling a drop-out that would come to the same.
-            lost = np.where(visit.well, stakes.ended(visit), lost)
-        loss = np.maximum(value - lost, 0)
-        value -= leaving * loss
-        by_change *= 1 - leaving
-    if visit.stop is not None:
-        stops = (np.arange(len(value)) == visit.stop)[:, None, None]
-        value, by_change = np.where(stops, stakes.ended(visit), value), by_change * ~stops
-    value -= visit.charges
-    return Options(value, by_change, loss)

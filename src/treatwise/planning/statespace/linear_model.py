@@ -1,4 +1,4 @@
-"""Regression surfaces whose every column is a treatment × a patient's term × a shape of the situation."""
+"""Bayesian linear models whose every column is a treatment × a patient's term × a basis function of the visit."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,14 +10,15 @@ from treatwise.arrays import Array
 from treatwise.planning.regression.shrinkage import Family
 from treatwise.planning.trajectories.courses import one_hot
 
-# The lasting shapes depend on severity and visit alone, so a plan can foresee them.
+# The lasting functions depend on severity and visit alone, so a plan can foresee them.
 CONSTANT, LEVEL, FIRST, TIME = range(4)
 _BENDS, _PACE, _FIRST_LEVEL = range(4, 9), range(9, 12), 12
-LASTING = 20
-# The passing shapes describe the latest scores. After them come adherence and the previous action.
+LASTING, OF_SEVERITY = 20, [LEVEL, *_BENDS]
+# The passing functions describe the latest scores. After them come adherence, what events say at this visit
+# and said at the one before, and the previous action.
 _INNOVATION, PASSING = LASTING, 18
 ADHERENCE = LASTING + PASSING
-PREVIOUS = ADHERENCE + 1
+SIGNAL, EARLIER_SIGNAL, PREVIOUS = range(ADHERENCE + 1, ADHERENCE + 4)
 
 SHARED = -2
 """In place of an action: a column that applies under all of them."""
@@ -25,7 +26,7 @@ SHARED = -2
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """Standardises severity, and bends it at five `knots`."""
+    """Standardises severity so that higher is better, and bends it at five `knots`."""
 
     centre: float
     scale: float
@@ -42,7 +43,7 @@ class Basis:
     def passing(
         self, severity: Array, innovation: Array, before: Array, trait: Array, latest: Array
     ) -> Array:
-        """From this visit's `innovation` and `latest` score (NaN if none), and the surprise `before` it."""
+        """From this visit's `innovation` and `latest` score (NaN if none), and the innovation `before` it."""
         level, score = (severity - self.centre) / self.scale, (latest - self.centre) / self.scale
         missed = np.isnan(score)
         score = np.where(missed, level, score)
@@ -58,20 +59,20 @@ class Basis:
         return np.maximum(np.where(knots < self.knots[2], knots - level, level - knots), 0)
 
 
-def learn_basis(scores: Annotated[Array, "score"], visits: int) -> Basis:
-    centre, scale = float(scores.mean()), float(scores.std()) or 1.0
-    low, high = (np.quantile(scores, [0.01, 0.99]) - centre) / scale
+def learn_basis(scores: Annotated[Array, "score"], sign: int, visits: int) -> Basis:
+    centre, scale = float(scores.mean()), sign * (float(scores.std()) or 1.0)
+    low, high = np.quantile((scores - centre) / scale, [0.01, 0.99])
     return Basis(centre, scale, low + (high - low) * np.linspace(0.1, 0.9, 5), visits)
 
 
-def whole_basis(lasting: Array, passing: Array, adherence: Array, previous: Array, actions: int) -> Array:
-    """Every shape, in order. `adherence` is the share of doses taken beyond the action's mean."""
-    return np.concatenate([lasting, passing, adherence[None], np.moveaxis(one_hot(previous, actions), -1, 0)])
+def whole_basis(lasting: Array, passing: Array, taken: list[Array], previous: Array, actions: int) -> Array:
+    """Every function, in order. `taken` is the adherence beyond the action's mean, and the two signals."""
+    return np.concatenate([lasting, passing, taken, np.moveaxis(one_hot(previous, actions), -1, 0)])
 
 
 @dataclass(frozen=True, eq=False)
 class Columns:
-    """Each column's action (-1 for an unknown one, or SHARED), term and shape."""
+    """Each column's action (-1 for an unknown one, or SHARED), term and basis function."""
 
     action: Annotated[Array, "column"]
     term: Annotated[Array, "column"]
@@ -100,12 +101,12 @@ class Columns:
         return np.eye(len(self)) - share * self.next_visit
 
     def find(self, action: int, shape: int) -> Annotated[Array, "column"]:
-        """Marks the column of this action and shape that is the same for every patient."""
+        """Marks the column of this action and function that is the same for every patient."""
         return np.asarray((self.action == action) & (self.term == 0) & (self.function == shape))
 
 
 _Block = tuple[Any, Any, Any, Family]
-"""Every combination of some actions, terms and shapes."""
+"""Every combination of some actions, terms and basis functions."""
 
 
 def _columns(*blocks: _Block) -> Columns:
@@ -126,7 +127,13 @@ def effect_columns(treatments: Array) -> Columns:
 
 
 def change_columns(
-    treatments: Array, plain: range, varying: range, found: range, passing: bool, adherence: bool
+    treatments: Array,
+    plain: list[int],
+    varying: list[int],
+    found: range,
+    passing: bool,
+    adherence: bool,
+    signal: bool,
 ) -> Columns:
     """How severity changes. The `plain` terms shape the course; the `varying` and `found` ones, effects too.
 
@@ -147,6 +154,7 @@ def change_columns(
         (treatments, found, CONSTANT, Family.SUBGROUP),
         (treatments, [*varying, *found], LEVEL, Family.NUANCE),
         (treatments if adherence else [], 0, ADHERENCE, Family.BASELINE),
+        (SHARED, 0, [SIGNAL, EARLIER_SIGNAL] if signal else [], Family.BASELINE),
     ]
     for action in treatments:
         blocks += [
@@ -156,7 +164,7 @@ def change_columns(
     return _columns(*blocks)
 
 
-def leaving_columns(treatments: Array, plain: range, varying: range) -> Columns:
+def leaving_columns(treatments: Array, plain: list[int], varying: list[int]) -> Columns:
     """The log-odds of dropping out."""
     return _columns(
         (SHARED, 0, CONSTANT, Family.BASELINE),
@@ -178,15 +186,15 @@ class BayesianLinearModel:
     covariance: Annotated[Array, "column column"]
 
     @cached_property
-    def _table(self) -> Annotated[Array, "action+1 term shape"]:
+    def table(self) -> Annotated[Array, "action+1 term shape"]:
         columns = self.columns
         table = np.zeros((self.actions + 2, columns.term.max() + 1, PREVIOUS + self.actions))
         table[columns.action - SHARED, columns.term, columns.function] = self.coefficients
         return np.asarray(np.roll(table[1:], -1, axis=0) + table[0])
 
     def personal(self, terms: Annotated[Array, "patient term"]) -> Annotated[Array, "action+1 patient shape"]:
-        """Each patient's coefficients of the shapes under each action, and last under an unknown one."""
-        return np.asarray(terms[:, : self._table.shape[1]] @ self._table)
+        """Each patient's coefficients of the basis under each action, and last under an unknown one."""
+        return np.asarray(terms[:, : self.table.shape[1]] @ self.table)
 
     def predictive_covariance(self, terms: Array, basis: Array) -> Annotated[Array, "patient action action"]:
         """Predictions' covariance, from `terms` [patient, term] and `basis` [action, shape, patient].

@@ -8,7 +8,6 @@ from treatwise.arrays import Array
 from treatwise.findings import SMALLEST_GROUP
 from treatwise.planning.statespace.terms import Terms, factors
 
-_MOST_FACTS = 200
 _MOST_CUTS = 500
 _MOST_FACTORS = 160
 _SHORTLIST = 40
@@ -18,16 +17,19 @@ _MOST_FOUND = 4
 def with_subgroups(
     terms: Terms,
     facts: Annotated[Array, "patient fact"],
+    searched: Annotated[Array, "searched"],
     known: Annotated[Array, "patient term"],
     error: Annotated[Array, "effect patient"],
     weight: Annotated[Array, "effect patient"],
 ) -> Terms:
     """`terms`, and the subgroups whose errors stand out by more than the search itself would explain.
 
-    `error` and `weight` are each patient's score and information for each effect: the one that all treatments
-    share, and each treatment's own. `known` are the terms by which those effects already vary.
+    `error` and `weight` are each patient's gradient and information for each effect: the one that all treatments
+    share, and each treatment's own. `known` are the terms by which those effects already vary. The `searched` facts
+    begin with the constant.
     """
-    fact, side, cut = _candidates(facts[:, :_MOST_FACTS])
+    fact, side, cut = _candidates(facts[:, searched])
+    fact = searched[fact]
     members = factors(facts, fact, side, cut)
     found: dict[tuple[int, int], None] = {}
     for each_error, each_weight in zip(error, weight, strict=True):

@@ -1,86 +1,30 @@
-"""Patients' features as numbers, and the subgroups that are made of them."""
+"""The state-space model's terms: patients' encoded features, and the subgroups that are made of them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Annotated
 
 import numpy as np
 
 from treatwise.arrays import Array
-from treatwise.errors import TreatwiseError
 from treatwise.findings import SMALLEST_GROUP
-from treatwise.planning.trajectories.courses import Courses, one_hot
-from treatwise.practice.features.inputs import Input
-from treatwise.records.records import Column
-from treatwise.study.names import category_key
-
-_MOST_CATEGORIES = 30
-
-
-@dataclass(frozen=True)
-class Encoding:
-    """A column per number (NaN where missing) and per common category."""
-
-    numbers: tuple[str, ...]
-    categories: dict[str, tuple[str, ...]]
-
-    @property
-    def columns(self) -> tuple[Input, ...]:
-        kinds = ((name, each) for name, categories in self.categories.items() for each in categories)
-        return (
-            *(Input(name, name) for name in self.numbers),
-            *(Input(f"{name} = {each}", name, categorical=True) for name, each in kinds),
-        )
-
-    def encode(self, courses: Courses) -> Annotated[Array, "patient column"]:
-        features = courses.features
-        if absent := sorted({*self.numbers, *self.categories} - features.keys()):
-            raise TreatwiseError(
-                f"The plan was fitted with the feature '{absent[0]}', which these records lack.",
-                "Add it to `features` under [patients].",
-            )
-        parts = [features[name].values[:, None] for name in self.numbers]
-        parts += [
-            one_hot(self._places(name, features), len(known)) for name, known in self.categories.items()
-        ]
-        return np.hstack([np.zeros((len(courses), 0)), *parts])
-
-    def unfamiliar(self, features: Mapping[str, Column]) -> dict[str, Annotated[Array, "patient"]]:
-        """For each feature, who has a category that was rare or absent in training."""
-        return {
-            name: (features[name].values >= 0) & (self._places(name, features) < 0)
-            for name, known in self.categories.items()
-            if known
-        }
-
-    def _places(self, name: str, features: Mapping[str, Column]) -> Annotated[Array, "patient"]:
-        known = {category_key(each): place for place, each in enumerate(self.categories[name])}
-        column = features[name]
-        places = [known.get(category_key(each), -1) for each in column.categories or ()]
-        return np.array([*places, -1])[column.values]
-
-
-def learn_encoding(features: Mapping[str, Column]) -> Encoding:
-    categories = {}
-    for name, column in features.items():
-        if column.categories is not None:
-            counts = np.bincount(column.values[column.values >= 0], minlength=len(column.categories))
-            common = np.sort(np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES])
-            categories[name] = tuple(
-                column.categories[each] for each in common if counts[each] >= SMALLEST_GROUP
-            )
-    return Encoding(tuple(name for name in features if name not in categories), categories)
+from treatwise.planning.trajectories.courses import Courses
+from treatwise.planning.trajectories.history import INTAKE_SCORE
+from treatwise.practice.features.history import joined, trait_blocks
+from treatwise.practice.features.vocabulary import Trait, usable_traits
 
 
 @dataclass(frozen=True, eq=False)
 class Terms:
     """What is fixed about a patient, as standardised terms. Term 0 is the constant.
 
-    The facts are the constant, the intake score, the encoded features, and which numbers are missing. A term
-    is the product of two factors, each a fact as it is (`side` 0), above a `cut` (1) or not above it (-1).
+    The facts are the constant, the intake score times `sign`, the encoded features, and which numbers are
+    missing. A term is the product of two factors, each a fact as it is (`side` 0), above a `cut` (1) or not
+    above it (-1).
     """
 
-    encoding: Encoding
+    traits: tuple[Trait, ...]
+    sign: int
     typical: Annotated[Array, "fact"]
     limits: Annotated[Array, "2 fact"]
     fact: Annotated[Array, "term 2"]
@@ -92,9 +36,25 @@ class Terms:
     def __len__(self) -> int:
         return len(self.centre)
 
+    @cached_property
+    def names(self) -> list[list[str]]:
+        """The facts of the history that each term is made of."""
+        encoded = [
+            trait.name
+            for trait in self.traits
+            for _ in (("",) if trait.categories is None else trait.categories)
+        ]
+        names = [
+            "",
+            INTAKE_SCORE,
+            *encoded,
+            *(trait.name for trait in self.traits if trait.categories is None),
+        ]
+        return [[names[each] for each in pair if each] for pair in self.fact.tolist()]
+
     def facts(self, courses: Courses) -> Annotated[Array, "patient fact"]:
         """Missing numbers are typical, and extreme ones are drawn in, so that nothing is extrapolated."""
-        raw = _raw_facts(self.encoding, courses)
+        raw = _raw_facts(self.traits, self.sign, courses)
         return np.asarray(np.clip(np.where(np.isnan(raw), self.typical, raw), *self.limits))
 
     def of(self, courses: Courses) -> Annotated[Array, "patient term"]:
@@ -106,9 +66,8 @@ class Terms:
         products = factors(facts, fact, side, cut).prod(axis=-1)
         old = (self.fact, self.side, self.cut, self.centre, self.scale)
         new = (fact, side, cut, products.mean(axis=0), products.std(axis=0))
-        return Terms(
-            self.encoding, self.typical, self.limits, *map(np.concatenate, zip(old, new, strict=True))
-        )
+        fact, side, cut, centre, scale = map(np.concatenate, zip(old, new, strict=True))
+        return replace(self, fact=fact, side=side, cut=cut, centre=centre, scale=scale)
 
 
 def factors(facts: Annotated[Array, "patient fact"], fact: Array, side: Array, cut: Array) -> Array:
@@ -116,23 +75,30 @@ def factors(facts: Annotated[Array, "patient fact"], fact: Array, side: Array, c
     return np.where(side == 0, values, (values > cut) == (side > 0))
 
 
-def _raw_facts(encoding: Encoding, courses: Courses) -> Annotated[Array, "patient fact"]:
-    encoded = encoding.encode(courses)
-    missing = np.isnan(encoded[:, : len(encoding.numbers)])
-    return np.column_stack([np.ones(len(courses)), courses.score[:, 0], encoded, missing])
+def _raw_facts(traits: tuple[Trait, ...], sign: int, courses: Courses) -> Annotated[Array, "patient fact"]:
+    encoded = joined(trait_blocks(traits, courses.features, np.arange(len(courses))), len(courses))
+    named, number = (
+        np.array([(bool(each.name), not each.categorical) for each in encoded.columns], dtype=bool)
+        .reshape(-1, 2)
+        .T
+    )
+    intake = sign * courses.score[:, 0]
+    return np.column_stack(
+        [np.ones(len(courses)), intake, encoded.values[:, named], np.isnan(encoded.values[:, number])]
+    )
 
 
-def learn_terms(courses: Courses) -> Terms:
+def learn_terms(courses: Courses, sign: int) -> Terms:
     """The constant, and a linear term for each fact that varies and repeats no other."""
-    encoding = learn_encoding(courses.features)
-    raw = _raw_facts(encoding, courses)
+    traits = usable_traits(dict(sorted(courses.features.items())))
+    raw = _raw_facts(traits, sign, courses)
     known = np.isfinite(raw)
     typical = np.where(known, raw, 0).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
     ranked = np.sort(np.where(known, raw, typical), axis=0)
     tail = min(SMALLEST_GROUP - 1, (len(courses) - 1) // 2)
     limits = ranked[[tail, -1 - tail]]
     none = np.zeros((1, 2), dtype=int)
-    constant = Terms(encoding, typical, limits, none, none, none * 1.0, np.zeros(1), np.ones(1))
+    constant = Terms(traits, sign, typical, limits, none, none, none * 1.0, np.zeros(1), np.ones(1))
 
     facts, varying = constant.facts(courses), np.flatnonzero(limits[1] > limits[0])
     standard = (facts[:, varying] - facts[:, varying].mean(axis=0)) / facts[:, varying].std(axis=0)

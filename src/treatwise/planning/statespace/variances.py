@@ -37,7 +37,7 @@ def first_guess(outcome: Outcome, courses: Courses) -> Noise:
 def forecast_errors(
     dynamics: Dynamics, noise: Noise, gains: Gains, courses: Courses, around: Array, change: Array
 ) -> Annotated[Array, "visit patient"]:
-    """The filter's surprises, with the dynamics made linear: `change` is that at severity `around`."""
+    """The filter's innovations, with the dynamics made linear: `change` is that at severity `around`."""
     state = np.zeros(gains.gain.shape[1:])
     state[SEVERITY] = dynamics.intake
     errors = np.empty(gains.innovation.shape)
@@ -63,7 +63,7 @@ def fit_noise(dynamics: Dynamics, outcome: Outcome, courses: Courses, responses:
 
 @dataclass(frozen=True)
 class _Fit:
-    """Each score's surprise and its variance under some `values`. `misfit` is -2 × the log-posterior."""
+    """Each score's innovation and its variance under some `values`. `misfit` is -2 × the log-posterior."""
 
     values: Annotated[Array, "field"]
     errors: Annotated[Array, "score"]
@@ -146,11 +146,13 @@ def _bounded_move(slope: Array, curve: Array, values: Array) -> Array:
     return move
 
 
-def learn_unevenness(courses: Courses, track: Track) -> Annotated[Array, "2 band"]:
-    """In bands of the forecast: its mean, and the surprises' variance over that which the filter expects."""
+def learn_unevenness(courses: Courses, track: Track, sign: int) -> Annotated[Array, "2 band"]:
+    """In bands of the forecast: its mean, and the innovations' variance over that which the filter expects."""
     scored = courses.outcomes
     expected = track.beliefs.expected[scored]
     squared = (courses.score[scored] - expected) ** 2 / track.gains.innovation.T[scored]
-    bands = np.array_split(np.argsort(expected, kind="stable"), np.clip(len(expected) // 300, 1, 10))
+    bands = np.array_split(np.argsort(sign * expected, kind="stable"), np.clip(len(expected) // 300, 1, 10))[
+        ::sign
+    ]
     ratios = [(squared[band].sum() + 10) / (len(band) + 10) for band in bands]
     return np.array([[expected[band].mean() for band in bands], np.maximum(ratios, _LEAST_UNEVEN)])

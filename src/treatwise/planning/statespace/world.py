@@ -8,9 +8,11 @@ from typing import Annotated
 import numpy as np
 
 from treatwise.arrays import Array
+from treatwise.planning.cohort import CohortModel
 from treatwise.planning.simulation import DOSES, Response
 from treatwise.planning.statespace.grid import Grid
-from treatwise.planning.statespace.linear_model import ADHERENCE, LASTING, PREVIOUS
+from treatwise.planning.statespace.linear_model import ADHERENCE, EARLIER_SIGNAL, LASTING, PREVIOUS, SIGNAL
+from treatwise.planning.trajectories.chart import Chart
 from treatwise.planning.trajectories.courses import Courses, one_hot
 from treatwise.practice.models.decoder import sigmoid
 from treatwise.records.records import Column
@@ -18,15 +20,21 @@ from treatwise.records.records import Column
 
 @dataclass(frozen=True)
 class FittedWorld:
-    """`own` is each patient's hidden drift under each action, and `missed` their share of its doses."""
+    """`own` is each patient's hidden drift under each action, and `missed` their share of its doses.
+
+    Events, and so their `signal`, and the `risks` of harm stay as they were at intake.
+    """
 
     grid: Grid
     features: Mapping[str, Column]
+    chart: Chart | None
     intake: Annotated[Array, "patient"]
     first_score: Annotated[Array, "patient"]
     terms: Annotated[Array, "patient term"]
     own: Annotated[Array, "action patient"]
     missed: Annotated[Array, "action patient"] | None
+    signal: Annotated[Array, "action patient"]
+    risks: Annotated[Array, "patient action harm"]
 
     @property
     def missing(self) -> float:
@@ -45,6 +53,7 @@ class FittedWorld:
         basis = np.hstack([lasting, lasting @ self.grid.experience.foresight.T])
         change = (personal[:, :ADHERENCE] * basis).sum(axis=1) + self.own[given]
         change += (personal[:, PREVIOUS:] * one_hot(seen.previous[:, -1], len(seen.actions))).sum(axis=1)
+        change += (personal[:, SIGNAL] + personal[:, EARLIER_SIGNAL] * (seen.visit > 0)) * self.signal[given]
         adherence = np.full(len(action), np.nan)
         if self.missed is not None and dynamics.adherence is not None:
             adherence = (rng.random((DOSES, len(action))) >= self.missed[given]).mean(axis=0)
@@ -55,16 +64,14 @@ class FittedWorld:
         )
         luck = scatter(now + change, process_variance, dynamics.limits, rng) - now - change
         leaving = sigmoid(dynamics.log_odds + (odds[:, :LASTING] * lasting).sum(axis=1))
-        return Response(change, luck, leaving * (dynamics.dropouts > 0), adherence)
+        return Response(change, luck, leaving * (dynamics.dropouts > 0), adherence, self.risks[given[::-1]])
 
     def measure(self, severity: Array, rng: np.random.Generator) -> Array:
         dynamics = self.grid.dynamics
         score = scatter(severity, dynamics.noise.error, dynamics.limits, rng)
-        return (
-            np.clip(np.floor(score + rng.random(len(score))), *dynamics.limits)
-            if self.grid.experience.whole
-            else score
-        )
+        if not (step := self.grid.experience.resolution):
+            return score
+        return np.clip(step * np.floor(score / step + rng.random(len(score))), *dynamics.limits)
 
 
 def scatter(mean: Array, variance: float, limits: tuple[float, float], rng: np.random.Generator) -> Array:
@@ -82,12 +89,12 @@ def _cut_means(sd: float, limits: tuple[float, float]) -> tuple[Array, Array]:
     return np.clip(centres[:, None] + sd * errors, *limits) @ density / density.sum(), centres
 
 
-def fitted_world(grid: Grid, courses: Courses, seed: int) -> FittedWorld:
+def fitted_world(cohort: CohortModel, courses: Courses, seed: int) -> FittedWorld:
     """Draw what is hidden about each patient, given their features and intake score."""
-    dynamics, rng = grid.dynamics, np.random.default_rng([seed, 3])
+    dynamics, rng = cohort.dynamics, np.random.default_rng([seed, 3])
     shape = (len(courses.actions), len(courses))
-    noise, intake = dynamics.noise, courses.seen_at(0)
-    track = dynamics.track(intake)
+    noise, now = dynamics.noise, cohort.at(courses.seen_at(0))
+    track = now.track
     severity = scatter(
         track.beliefs.mean[:, 0],
         noise.intake * noise.error / (noise.intake + noise.error),
@@ -99,4 +106,15 @@ def fitted_world(grid: Grid, courses: Courses, seed: int) -> FittedWorld:
     if dynamics.adherence is not None:
         between = max(dynamics.adherence.between, 1e-6)
         missed = dynamics.adherence.typical(track.terms).T * rng.gamma(1 / between, between, shape[1])
-    return FittedWorld(grid, courses.features, severity, intake.score[:, 0], track.terms, own, missed)
+    return FittedWorld(
+        cohort.grid,
+        courses.features,
+        courses.chart,
+        severity,
+        courses.score[:, 0],
+        track.terms,
+        own,
+        missed,
+        track.signal,
+        now.risks,
+    )

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from treatwise.arrays import Array, runs, thinned
+from treatwise.planning.trajectories.chart import Chart
 from treatwise.records.records import Column
 
 NO_ACTION = -1
@@ -42,6 +43,9 @@ class Courses:
     visits at which none was `decided`. `time`, `cost`, `adherence` and `harmed` describe that treatment.
     `last` is the last visit in care: a patient who DROPPED out was treated there and never seen again, care
     that ENDED has its stop action there, and an OPEN course was still running when the records closed.
+
+    The `chart` has the events behind each visit. `signal` is what a model makes of them: how they move the next
+    score under each action, and last under an unknown one.
     """
 
     actions: tuple[str, ...]
@@ -58,12 +62,14 @@ class Courses:
     harmed: Annotated[Array, "patient visit harm"]
     last: Annotated[Array, "patient"]
     ending: Annotated[Array, "patient"]
+    chart: Chart | None = None
+    signal: Annotated[Array, "patient visit action+1"] | None = None
 
     def __len__(self) -> int:
         return len(self.score)
 
     def __repr__(self) -> str:
-        return f"Courses({len(self):,} patients, {self.visits} visits, {self.decided.sum():,} decisions)"
+        return f"Courses({len(self):,} patients, {self.visits} visits, {self.decisions.sum():,} decisions)"
 
     @property
     def visits(self) -> int:
@@ -86,6 +92,20 @@ class Courses:
     def outcomes(self) -> Annotated[Array, "patient visit"]:
         """The scored visits after intake."""
         return np.asarray(self.scored & (np.arange(self.visits) > 0))
+
+    @property
+    def decisions(self) -> Annotated[Array, "patient visit"]:
+        """The visits at which a known action was chosen. Going on is a choice wherever the patient was scored."""
+        awaited = self.ended_by(Ending.OPEN) & ~self.decided
+        return np.asarray((self.decided | (self.scored & self.in_care & ~awaited)) & (self.action >= 0))
+
+    @property
+    def has_events(self) -> bool:
+        return self.chart is not None and bool(self.chart.log.codes.any())
+
+    def ended_by(self, ending: Ending) -> Annotated[Array, "patient visit"]:
+        """Marks the last visit of each course that has this ending."""
+        return np.asarray((self.ending == ending)[:, None] & (np.arange(self.visits) == self.last[:, None]))
 
     @property
     def previous(self) -> Annotated[Array, "patient visit"]:
@@ -112,12 +132,16 @@ class Courses:
         """The courses of `patients`: a mask, a slice, or places, which may repeat."""
         parts = {name: getattr(self, name)[patients] for name in _ARRAYS}
         features = {name: replace(each, values=each.values[patients]) for name, each in self.features.items()}
-        return replace(self, features=features, **parts)
+        signal = None if self.signal is None else self.signal[patients]
+        return replace(
+            self, features=features, chart=self.chart and self.chart.take(patients), signal=signal, **parts
+        )
 
     def distinct(self) -> tuple[Array, Annotated[Array, "patient"]]:
         """One course of each kind, by its place, and the kind of every course."""
+        chart = (self.chart.row, self.chart.moment) if self.chart and self.has_events else ()
         return distinct_rows(
-            *(getattr(self, name) for name in _ARRAYS), *(c.values for c in self.features.values())
+            *(getattr(self, name) for name in _ARRAYS), *(c.values for c in self.features.values()), *chart
         )
 
     def seen_at(self, visit: int) -> "Courses":
@@ -126,6 +150,8 @@ class Courses:
         for name, nothing in _TREATMENTS.items():
             parts[name] = getattr(self, name)[:, : visit + 1].copy()
             parts[name][:, visit] = nothing
+        parts["chart"] = self.chart and self.chart.until(visit)
+        parts["signal"] = None if self.signal is None else self.signal[:, : visit + 1]
         return replace(self, last=np.full(len(self), visit), ending=np.full(len(self), Ending.OPEN), **parts)
 
 
@@ -149,6 +175,16 @@ def blank_courses(
         last=np.full(shape[0], shape[1] - 1),
         ending=np.full(shape[0], Ending.COMPLETED),
     )
+
+
+def drops(courses: Courses) -> Annotated[Array, "patient visit"]:
+    return courses.ended_by(Ending.DROPPED)
+
+
+def at_risk(courses: Courses) -> Annotated[Array, "patient visit"]:
+    """The visits after which a patient could have dropped out, and is known to have or not."""
+    visit = np.arange(courses.visits)
+    return np.asarray(((visit < courses.last[:, None]) | drops(courses)) & (visit < courses.visits - 2))
 
 
 def batches(courses: Courses, size: int | None = None) -> Iterator[slice]:

@@ -2,10 +2,11 @@
 
 A row belongs to the scheduled visit nearest to it, counting from the patient's intake. A visit's action is
 its last treatment, and lasts until another is recorded. Its score is the mean of those taken up to that
-treatment; a score taken after it counts towards the next visit, so no decision sees a later score.
+treatment; a score taken after it counts towards the next visit, so no decision sees a later score. The intake
+has only the scores up to the first treatment.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Protocol
 
 import numpy as np
@@ -14,6 +15,7 @@ from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
 from treatwise.findings import SMALLEST_GROUP, Finding
 from treatwise.planning.trajectories import rows
+from treatwise.planning.trajectories.chart import Chart, EventLog
 from treatwise.planning.trajectories.courses import (
     NO_ACTION,
     Courses,
@@ -22,8 +24,15 @@ from treatwise.planning.trajectories.courses import (
     carried,
     last_marked,
 )
+from treatwise.records.closing import closing_time, last_times
 from treatwise.records.records import Events, Records, SetAside
 from treatwise.study.plan import Outcome, Plan
+
+_LATE_ROWS = Finding(
+    "late-dates",
+    "Some rows are dated after the records close, which is at `closed` or else where everyone else's end. They "
+    "do not make other patients overdue. Check their dates.",
+)
 
 
 class Planned(Protocol):
@@ -64,7 +73,10 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Layout:
-    """Courses, the `scores` that they hold with the visit of each, and an account of everything else."""
+    """Courses, the `scores` that they hold with the visit of each, and an account of everything else.
+
+    `closed` is the time to which the records are complete, if their clock can tell.
+    """
 
     courses: Courses
     schedule: Schedule
@@ -72,6 +84,7 @@ class Layout:
     score_visit: Annotated[Array, "score"]
     set_aside: tuple[SetAside, ...]
     findings: tuple[Finding, ...]
+    closed: float | None
 
 
 def find_courses(study: Planned, records: Records) -> Courses:
@@ -85,6 +98,8 @@ def lay_out(plan: Plan, records: Records) -> Layout:
     treatments, needs = (
         (rows.treatment_rows(plan, records), None) if plan.treatment else rows.therapy_rows(plan, records)
     )
+    if records.clock.dated:
+        scores = _on_their_day(scores, treatments.events, plan.every)
     intake = np.full(len(records), np.nan)
     # Therapies may reach back years before the first score, so they do not start a course.
     for events in (scores, treatments.events) if plan.treatment else (scores,):
@@ -94,18 +109,23 @@ def lay_out(plan: Plan, records: Records) -> Layout:
     courses = blank_courses(tuple(plan.actions), harm_names, records.features, (len(records), plan.visits))
 
     superseded = _enter_treatments(courses, schedule, treatments, needs)
-    score_visit = _score_visits(courses, schedule, scores)
+    opened = _first_treatments(courses, schedule, treatments.events)
+    score_visit = _score_visits(courses, schedule, scores, opened[:, 0])
     courses.last[:] = -1
     np.maximum.at(courses.last, scores.patient, score_visit)
     treated_visit = schedule.nearest(treatments.events.patient, treatments.events.time)
     np.maximum.at(courses.last, treatments.events.patient, treated_visit)
-    _enter_endings(courses, schedule, plan, records, treatments.events)
+    closed = closing_time(records) if records.clock.dated or records.closed is not None else None
+    _enter_endings(courses, schedule, plan, records, treatments.events, closed)
     _enter_details(courses, schedule, plan, records, harms)
     used = (score_visit >= 0) & (score_visit <= courses.last[scores.patient])
     scored_at = _enter_scores(courses, scores.take(used), score_visit[used])
     if needs is not None:
         _enter_bare_visits(courses, needs, scored_at)
     _carry_actions(courses)
+    moment = _moments(schedule, courses.time if needs is None else opened, scored_at)
+    actions = None if needs is None else treatments.events.take(treated_visit >= 0)
+    courses = replace(courses, chart=Chart.of(EventLog(records, moment, actions)))
 
     late = (treated_visit >= 0) & (treated_visit < plan.visits - 1)
     late &= treated_visit > courses.last[treatments.events.patient]
@@ -120,7 +140,35 @@ def lay_out(plan: Plan, records: Records) -> Layout:
     set_aside = tuple(SetAside(*why, int(mask.sum())) for why, mask in counts.items() if mask.any())
     beyond, scores = float((score_visit >= plan.visits).sum() / max(len(scores), 1)), scores.take(used)
     findings = _account(courses, _summary(courses, schedule, scores), beyond)
-    return Layout(courses, schedule, scores, score_visit[used], set_aside, findings)
+    if closed is not None and (last_times(records) > closed).any():
+        findings += (_LATE_ROWS,)
+    return Layout(courses, schedule, scores, score_visit[used], set_aside, findings, closed)
+
+
+def _on_their_day(scores: Events, treatments: Events, every: float) -> Events:
+    """A score comes before that day's treatment if the treatment has only a date. Its hour then says nothing."""
+    day, timed = np.floor(scores.time), treatments.time % 1 != 0
+    if (day == scores.time).all():
+        return scores
+    untimed = np.isin(scores.patient + 1j * day, (treatments.patient + 1j * treatments.time)[~timed])
+    untimed |= (every >= 1) & ~np.isin(scores.patient, treatments.patient[timed])
+    return replace(scores, time=np.where(untimed, day, scores.time))
+
+
+def _first_treatments(
+    courses: Courses, schedule: Schedule, treatments: Events
+) -> Annotated[Array, "patient visit"]:
+    kept, cell = schedule.place(treatments)
+    first = np.full(courses.time.shape, np.nan)
+    np.fmin.at(first, cell, treatments.time[kept])
+    return first
+
+
+def _moments(schedule: Schedule, treated: Array, scored: Array) -> Annotated[Array, "patient visit"]:
+    """When each visit's history ends: at its treatment, or else its last score, or else when it was due."""
+    due = np.nan_to_num(schedule.intake)[:, None] + np.arange(schedule.visits) * schedule.every
+    moment = np.where(np.isfinite(treated), treated, np.where(np.isfinite(scored), scored, due))
+    return np.maximum.accumulate(moment, axis=1)
 
 
 def _enter_treatments(courses: Courses, schedule: Schedule, marks: rows.Marks, needs: Array | None) -> Array:
@@ -145,13 +193,18 @@ def _enter_treatments(courses: Courses, schedule: Schedule, marks: rows.Marks, n
     return superseded
 
 
-def _score_visits(courses: Courses, schedule: Schedule, scores: Events) -> Annotated[Array, "score"]:
+def _score_visits(
+    courses: Courses, schedule: Schedule, scores: Events, first: Array
+) -> Annotated[Array, "score"]:
     visit = schedule.nearest(scores.patient, scores.time)
     treated_at = courses.time[scores.patient, np.minimum(visit, courses.visits - 1)]
+    treated_at = np.where(visit == 0, first[scores.patient], treated_at)
     return np.asarray(visit + (scores.time > treated_at))
 
 
-def _enter_endings(courses: Courses, schedule: Schedule, plan: Plan, records: Records, given: Events) -> None:
+def _enter_endings(
+    courses: Courses, schedule: Schedule, plan: Plan, records: Records, given: Events, closed: float | None
+) -> None:
     final = plan.visits - 1
     stopped = np.full(len(courses), final)
     if plan.stop is not None:
@@ -168,12 +221,9 @@ def _enter_endings(courses: Courses, schedule: Schedule, plan: Plan, records: Re
     ended = stopped < final
     gone = ~ended & (courses.last < final - 1)
     courses.ending[gone] = Ending.DROPPED
-    if records.clock.dated:
-        overdue = schedule.intake + (courses.last + 2) * plan.every <= records.events.time.max(
-            initial=-np.inf
-        )
-        courses.ending[gone & ~overdue] = Ending.OPEN
-    elif records.ongoing:
+    if closed is not None:
+        courses.ending[gone & (schedule.intake + (courses.last + 2) * plan.every > closed)] = Ending.OPEN
+    if records.ongoing and not records.clock.dated:
         courses.ending[gone & [id in records.ongoing for id in records.ids]] = Ending.OPEN
     courses.ending[courses.last < 0] = Ending.OPEN
     courses.ending[ended] = Ending.ENDED
@@ -246,12 +296,16 @@ def _summary(courses: Courses, schedule: Schedule, scores: Events) -> str:
         f"Of scores, {moved:.0%} fell between the {schedule.visits} visits and were moved to the nearest. Of visits "
         f"in care, {visits[0]:.0%} have no score and {visits[2]:.0%} have several, which are averaged."
     )
-    counts = np.bincount(courses.ending[courses.last >= 0], minlength=len(Ending))
+    ending = np.where(
+        (courses.ending == Ending.COMPLETED) & ~courses.scored[:, -1], len(Ending), courses.ending
+    )
+    counts = np.bincount(ending[courses.last >= 0], minlength=len(Ending) + 1)
     if ((counts > 0) & (counts < SMALLEST_GROUP)).any():  # a share would give a small count away
         return summary
-    completed, dropped, ended, running = counts / max(counts.sum(), 1)
+    completed, dropped, ended, running, unscored = counts / max(counts.sum(), 1)
     return (
-        f"{summary} Of patients, {completed:.0%} completed, {dropped:.0%} dropped out, {ended:.0%} had care "
+        f"{summary} Of patients, {completed:.0%} completed, {unscored:.0%} lack only the last score, "
+        f"{dropped:.0%} dropped out, {ended:.0%} had care "
         f"ended and {running:.0%} are in care."
     )
 

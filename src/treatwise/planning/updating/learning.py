@@ -11,13 +11,12 @@ from typing import Annotated
 import numpy as np
 
 from treatwise.arrays import Array
-from treatwise.planning.paper.model import PaperModel
 from treatwise.planning.regression.shrinkage import Family, shrink
-from treatwise.planning.statespace.dropout import at_risk, drops, leaving_chances
+from treatwise.planning.statespace.dropout import leaving_chances
 from treatwise.planning.statespace.dynamics import Dynamics
 from treatwise.planning.statespace.estimation import change_evidence, typical_innovation
 from treatwise.planning.statespace.linear_model import CONSTANT, LEVEL, BayesianLinearModel
-from treatwise.planning.trajectories.courses import Courses, one_hot
+from treatwise.planning.trajectories.courses import Courses, at_risk, drops, one_hot
 from treatwise.practice.models.decoder import sigmoid
 
 _KINDS = (Family.EFFECT, Family.MODIFIER, Family.MODIFIER)
@@ -31,7 +30,7 @@ class SufficientStatistics:
 
     Each action has three weights: a shift of its change, a tilt of that along the scale, and a factor on its
     differences between patients. Their log-likelihood is gradient·w - w·gram·w / 2. The odds of drop-out are
-    multiplied by about `dropped` over `foreseen`. `differences` are a paper model's, if there is one.
+    multiplied by about `dropped` over `foreseen`. `differences` are an engine's own, if it has any.
     """
 
     gram: Annotated[Array, "weight weight"]
@@ -103,7 +102,7 @@ def _moved(
 
 
 def learn(
-    dynamics: Dynamics, paper: PaperModel | None, courses: Courses, scores: Array, exits: Array
+    dynamics: Dynamics, courses: Courses, scores: Array, exits: Array, differences: Array
 ) -> SufficientStatistics:
     """From the [patient, visit] whose `scores` count, and those whose `exits` do.
 
@@ -119,5 +118,5 @@ def learn(
         directions.T @ unexplained,
         drops(courses)[counted] @ given,
         leaving_chances(dynamics, courses)[counted] @ given,
-        np.zeros(()) if paper is None else paper.differences(courses, scores),
+        differences,
     )

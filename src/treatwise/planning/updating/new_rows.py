@@ -65,7 +65,7 @@ def find_new_rows(
     if not dated:
         return NewRows(scored, courses.in_care, marks[scored], repeated=_repeated(known, marks[scored]))
     since, later = -np.inf if through is None else through, np.zeros_like(scored)
-    latest = float(scores.time.max(initial=max(since, 0)))
+    latest = float(scores.time[scores.time <= (layout.closed or np.inf)].max(initial=max(since, 0)))
     later[scores.patient[scores.time > since], layout.score_visit[scores.time > since]] = True
     if _are_strange(known, marks[scored & ~later]):
         return NewRows(scored, courses.in_care, marks[scored], latest)

@@ -30,7 +30,7 @@ def unfamiliar_traits(traits: tuple[Trait, ...], records: Records) -> Notes:
     notes: Notes = [[] for _ in range(len(records))]
     for trait in traits:
         column = records.features[trait.name]
-        for patient in np.flatnonzero(_unfamiliar(trait, column)):
+        for patient in np.flatnonzero(is_unfamiliar(trait, column)):
             value = column.values[patient]
             notes[patient].append(
                 f"{trait.name}: {column.categories[value] if column.categories else f'{value:g}'}"
@@ -38,7 +38,7 @@ def unfamiliar_traits(traits: tuple[Trait, ...], records: Records) -> Notes:
     return notes
 
 
-def _unfamiliar(trait: Trait, column: Column) -> Annotated[Array, "patient"]:
+def is_unfamiliar(trait: Trait, column: Column) -> Annotated[Array, "patient"]:
     if column.categories is not None:
         known = {category_key(category) for category in trait.categories or ()}
         return np.array([*(category_key(each) not in known for each in column.categories), False])[

@@ -59,6 +59,13 @@ class Vocabulary:
     def _column(self) -> dict[tuple[str, ...], int]:
         return {code_key(code): column for column, code in enumerate(self.tracked)}
 
+    def marks(self, codes: tuple[Code, ...]) -> Annotated[Array, "code"]:
+        """Which of these codes are tracked."""
+        sources = {code.source for code in self.tracked}
+        return np.array(
+            [code.source in sources and code_key(code) in self._column for code in codes], dtype=bool
+        )
+
     def columns(self, records: Records) -> Annotated[Array, "event"]:
         """Each event's place among the tracked codes, or -1."""
         column = np.full(len(records.codes), -1, dtype=np.int32)

@@ -13,6 +13,8 @@ FEWEST_PATIENTS = 50
 MOST_PATIENTS = 20_000
 TELLING = 0.5
 """The share of a later fact's variance that no baseline feature is expected to explain alone."""
+_ALL_BUT = 0.9
+"""The share that only a copy of the later fact explains: a number's tenths explain about 0.95 of it."""
 
 _EARLIER = r"\b(prior|previous|prev|past|history|hx|baseline|pre|family|initial|intake|screening|naive)\b"
 _LATER = {
@@ -50,10 +52,69 @@ def later_by_name(name: str, baseline: bool = True) -> str | None:
 
 def later_features(records: Records) -> dict[str, str]:
     """The patient features that are suspect, by their name, their values or what they foretell; and why."""
-    sample = records.take(np.arange(0, len(records), len(records) // MOST_PATIENTS + 1))
+    sample = _sample(records)
     futures = dict(_futures(sample)) if len(sample) >= FEWEST_PATIENTS else {}
     reasons = {name: _reason(name, column, futures) for name, column in sample.features.items()}
+    reasons |= dict.fromkeys(_treatment_leaks(sample), "it all but repeats a treatment that was given")
+    reasons |= dict.fromkeys(
+        outcome_leaks(sample), "it all but gives away a later score, beyond what the first one says"
+    )
     return {name: reason for name, reason in reasons.items() if reason}
+
+
+def outcome_leaks(records: Records) -> list[str]:
+    """The features that foretell the last score, the second or the mean of the later ones, given the first."""
+    if not records.features:
+        return []
+    records = _sample(records)
+    scores = records.events.take(records.have_role("outcome") & ~np.isnan(records.events.value))
+    later = scores.take(np.diff(scores.patient, prepend=-1) == 0)
+    (intake, _), (second, last) = (_ends(each, each.value, len(records)) for each in (scores, later))
+    total, count = (np.bincount(later.patient, each, len(records)) for each in (later.value, None))
+    targets = [_residual(each, intake) for each in (last, second, total / np.where(count > 0, count, np.nan))]
+
+    def tells(column: Column) -> bool:
+        forms = [column]
+        if column.categories is None:
+            forms.append(Column(_residual(np.where(np.isnan(intake), np.nan, column.values), intake)))
+        return any(
+            _explained(groups, each, groups > 0) >= _ALL_BUT
+            for groups in map(_groups, forms)
+            for each in targets
+        )
+
+    return [name for name, column in records.features.items() if tells(column)]
+
+
+def _treatment_leaks(records: Records) -> list[str]:
+    """The features that say which treatment of a plan was given first, or last."""
+    treatment = np.array(
+        [(code.role, code.column) == ("plan", "treatment") for code in records.codes], dtype=bool
+    )
+    rows = records.events.take(treatment[records.events.code])
+    given = _ends(rows, rows.code, len(records))
+
+    def tells(groups: Array, which: Array) -> bool:
+        kinds, counts = np.unique(which[~np.isnan(which)], return_counts=True)
+        shares = [
+            _explained(groups, np.where(np.isnan(which), np.nan, which == each), groups >= 0)
+            for each in kinds
+        ]
+        return len(kinds) > 1 and bool(np.average(shares, weights=counts) >= _ALL_BUT)
+
+    return [
+        name
+        for name, column in records.features.items()
+        if any(tells(_groups(column), each) for each in given)
+    ]
+
+
+def _sample(records: Records) -> Records:
+    return (
+        records
+        if len(records) <= MOST_PATIENTS
+        else records.take(np.arange(0, len(records), len(records) // MOST_PATIENTS + 1))
+    )
 
 
 def _reason(name: str, column: Column, futures: dict[str, Array]) -> str | None:

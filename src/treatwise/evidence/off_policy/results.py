@@ -1,0 +1,54 @@
+"""What is estimated of any one policy, as plain values that can be published."""
+
+from dataclasses import dataclass
+
+from treatwise.estimate import Estimate
+
+
+@dataclass(frozen=True)
+class Values:
+    """What a policy gives per patient, by one estimator. `retention` is the share who never drop out."""
+
+    outcome: Estimate
+    retention: Estimate | None
+    cost: Estimate
+    net_benefit: Estimate
+    outcome_gain: Estimate
+    retention_gain: Estimate
+    added_cost: Estimate
+    net_benefit_gain: Estimate
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """How well the records can speak for a policy.
+
+    `effective_patients` is Kish's effective sample size of the doubly robust weights, per visit;
+    `whole_course_patients` is that of the importance weights over whole courses. `agreement` is
+    the share of recorded decisions at which the policy chooses what was done, and `unsupported` the share at
+    which it chooses a treatment that usual care almost never gives such a patient. Under usual care or a fixed
+    action the first three count patients, so they are published rounded.
+    """
+
+    effective_patients: float
+    whole_course_patients: float
+    agreement: float
+    unsupported: float
+
+
+@dataclass(frozen=True)
+class Difference:
+    """An input's standardised difference: weighted followers of the policy, less those whom they stand for."""
+
+    input: str
+    before: float
+    after: float
+    failed: bool
+
+
+@dataclass(frozen=True)
+class Balance:
+    """`inputs` are those that predict the outcome. A difference fails if it is both large and beyond chance."""
+
+    inputs: tuple[Difference, ...]
+    negative_controls: tuple[Difference, ...]

@@ -1,0 +1,105 @@
+"""A verdict that does not hang on one split of the patients, on the order of a day's rows, or on later knowledge."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from treatwise.estimate import Z_95, Estimate
+from treatwise.evidence.off_policy.balance import check_balance
+from treatwise.evidence.off_policy.estimation import Tried
+from treatwise.evidence.off_policy.gains import Comparison, pooled
+from treatwise.evidence.off_policy.results import Balance
+from treatwise.evidence.plan.folds import HeldOutPlans, fit_folds
+from treatwise.evidence.plan.verdict import (
+    Judgement,
+    in_words,
+    is_supported,
+    judge,
+    other_endings,
+    unscored_visits,
+)
+from treatwise.findings import Finding
+from treatwise.parallel import on_one_core
+from treatwise.planning.paper.personal import Classifier
+from treatwise.records.checks.leakage import outcome_leaks
+
+REPEATS = 3
+"""Where one split would decide the verdict, so many are pooled."""
+_CLOSE = 0.75
+"""A split may decide if an interval's end is within this many standard errors of zero. Splits of the same
+patients move an estimate by about a third of one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Judged:
+    """The `plan` and its value `with_usual_endings` are pooled over all the `splits`."""
+
+    judgement: Judgement
+    plan: Tried
+    with_usual_endings: Comparison | None
+    balance: Balance
+    splits: int
+
+
+@on_one_core()
+def judge_plans(held: HeldOutPlans, repeat: bool = True, classifier: Classifier | None = None) -> Judged:
+    """Only a random split of the patients can be repeated."""
+    first, estimations = held.estimation, [held.estimation]
+    if repeat and is_supported(first.plan.overlap) and _is_close(held):
+        for seed in ((held.seed + np.arange(1, REPEATS) * 7919) % 2**31).tolist():
+            folds = np.random.default_rng(seed).permutation(len(held.cohort)) % len(held.parts)
+            again = fit_folds(
+                first.cross_fit.utility, held.cohort, folds, seed, classifier=classifier, places=held.places
+            )
+            estimations.append(again.estimation)
+    plan = replace(first.plan, robust=pooled([each.plan.robust for each in estimations]))
+    endings = [each.with_usual_endings for each in estimations if each.with_usual_endings]
+    usual_endings, balance = pooled(endings) if endings else None, check_balance(first)
+    found = _without_leaks(held, _either_order(held, judge(first, plan.robust, usual_endings, balance)))
+    return Judged(found, plan, usual_endings, balance, len(estimations))
+
+
+def _is_close(held: HeldOutPlans) -> bool:
+    plan, utility = held.estimation.plan.robust, held.cross_fit.utility
+    values, endings = plan.values(), other_endings(utility, plan, held.estimation.with_usual_endings)
+    gain, unscored = values.net_benefit_gain, unscored_visits(plan)
+    ends: list[tuple[Estimate, float]] = [(gain, gain.low), (gain, gain.high)]
+    if gain.low > 0:
+        ends += [(each, each.high) for each in (values.outcome_gain, values.retention_gain)]
+        ends += [(each, each.low) for each in (unscored, *endings.values())]
+    return any(abs(end) < _CLOSE * (each.high - each.estimate) / Z_95 for each, end in ends)
+
+
+def _either_order(held: HeldOutPlans, found: Judgement) -> Judgement:
+    """The plan is judged again with the rows of a treatment's own day before it, where the study does not say."""
+    chart, first = held.cohort.chart, held.estimation.plan.robust.gain()
+    if not (chart and (sections := chart.log.unsettled(held.cohort.decisions))) or first.low == first.high:
+        return found
+    names, tried = ", ".join(f"[events.{name}]" for name in sections), held.with_unsaid_before().plan
+    other = tried.robust.gain()
+    lost = is_supported(held.estimation.plan.overlap) and not is_supported(tried.overlap)
+    overturned = {"better": other.low <= 0, "worse": other.high >= 0}.get(found.verdict, False)
+    if not (lost or overturned or abs(other.estimate - first.estimate) > first.high - first.estimate):
+        message = f"The result is alike whether rows of {names} come before or after that day's treatment (`same_day`)."
+        return replace(found, findings=(*found.findings, Finding("same_day_alike", message, "note")))
+    return Judgement(
+        "not shown",
+        f"The result turns on `same_day`, which {names} does not state. Net benefit per patient changes by "
+        f"{in_words(first)} if such rows follow that day's treatment, and "
+        + ("cannot be estimated" if lost else f"by {in_words(other)}")
+        + " if they come before it.",
+        f'No more data: set `same_day = "before"` or `"after"` under {names}.',
+        harm_possible=min(first.high, other.high) < 0,
+    )
+
+
+def _without_leaks(held: HeldOutPlans, found: Judgement) -> Judgement:
+    chart = held.cohort.chart
+    if found.verdict != "better" or not (chart and (leaks := outcome_leaks(chart.log.records))):
+        return found
+    return Judgement(
+        "not shown",
+        f"The plan seems to beat usual care, but it reads '{leaks[0]}', which all but gives away a later score and so "
+        "cannot have been known at the start.",
+        f"No more data: remove '{leaks[0]}' from `features` under [patients].",
+    )

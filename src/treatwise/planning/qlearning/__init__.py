@@ -1,0 +1,1 @@
+"""The engine for the whole history: backward Q-learning on an adaptive basis."""

@@ -1,0 +1,122 @@
+"""The events and other therapies behind a plan's decisions, and the moment at which each decision saw them."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Annotated
+
+import numpy as np
+
+from treatwise.arrays import Array
+from treatwise.practice.features.timeline import Timeline
+from treatwise.records.records import Events, Records
+from treatwise.records.same_day import ordered_about, sources_before, unordered
+
+_MOST_KEPT = 8
+
+
+@dataclass(frozen=True, eq=False)
+class EventLog:
+    """A cohort's `records` and the `moment` of every visit. Rows of `actions` are the plan's own, and no history.
+
+    With `unsaid_before`, a section without `same_day` is read as if that were "before". No row can follow
+    a decision that is still `pending`.
+    """
+
+    records: Records
+    moment: Annotated[Array, "patient visit"]
+    actions: Events | None = None
+    unsaid_before: bool = False
+    pending: Annotated[Array, "patient visit"] | None = None
+    _kept: dict[bytes, Records] = field(default_factory=dict, init=False, repr=False)
+
+    @cached_property
+    def codes(self) -> Annotated[Array, "code"]:
+        """Marks the codes that a history can hold."""
+        held = [code.role in ("event", "therapy") and code.kind != "blank" for code in self.records.codes]
+        return np.array(held, dtype=bool)
+
+    def only(self, codes: Annotated[Array, "code"]) -> Records:
+        """The events of the marked codes, each on its own side of that day's decision."""
+        key = np.packbits(codes).tobytes()
+        if (found := self._kept.get(key)) is None:
+            records = replace(self.records, events=self._events(codes), listed=None)
+            found = ordered_about(records, *self._decisions, sources_before(records, self.unsaid_before))
+            found = replace(found, schema=replace(found.schema, same_day={}))
+            if len(self._kept) < _MOST_KEPT:
+                self._kept[key] = found
+        return found
+
+    def take(self, patients: Array) -> "EventLog":
+        actions = self.actions and self.actions.of(patients)
+        pending = None if self.pending is None else self.pending[patients]
+        return EventLog(
+            self.records.take(patients), self.moment[patients], actions, self.unsaid_before, pending
+        )
+
+    def unsettled(self, decisions: Annotated[Array, "patient visit"]) -> list[str]:
+        """The sections without `same_day` that have rows whose order with one of `decisions` is unknown."""
+        codes, said = self.records.codes, self.records.schema.same_day
+        unsaid = np.array(
+            [code.kind == "row" and said.get(code.source, "") is None for code in codes], dtype=bool
+        )
+        rows = replace(self.records, events=self._events(unsaid))
+        tied = np.isfinite(unordered(rows, np.nonzero(decisions)[0], self.moment[decisions]))
+        return sorted({codes[each].source for each in np.unique(rows.events.code[tied])})
+
+    @property
+    def _decisions(self) -> tuple[Array, Array]:
+        made = np.ones(self.moment.shape, dtype=bool) if self.pending is None else ~self.pending
+        return np.nonzero(made)[0], self.moment[made]
+
+    def _events(self, codes: Array) -> Events:
+        events = self.records.events.take((codes & self.codes)[self.records.events.code])
+        if not self.actions:
+            return events
+        source = np.unique([code.source for code in self.records.codes], return_inverse=True)[1]
+        own, planned = (
+            each.patient.astype(np.int64) * len(source) + source[each.code] + 1j * each.time
+            for each in (events, self.actions)
+        )
+        return events.take(~np.isin(own, planned))
+
+
+@dataclass(frozen=True, eq=False)
+class Chart:
+    """Some courses' places in a `log`. A visit's history is what came strictly before its `moment`."""
+
+    log: EventLog
+    row: Annotated[Array, "patient"]
+    moment: Annotated[Array, "patient visit"]
+
+    @classmethod
+    def of(cls, log: EventLog) -> "Chart":
+        return cls(log, np.arange(len(log.moment)), log.moment)
+
+    def take(self, patients: Array | slice) -> "Chart":
+        return Chart(self.log, self.row[patients], self.moment[patients])
+
+    def until(self, visit: int) -> "Chart":
+        return replace(self, moment=self.moment[:, : visit + 1])
+
+    def frozen(self, visits: int) -> "Chart":
+        """For simulated patients, of whom nothing is recorded after intake but scores and treatments."""
+        return replace(self, moment=self.moment[:, :1].repeat(visits, axis=1))
+
+    def apart(self) -> "Chart":
+        """With a log of these patients alone."""
+        patients, row = np.unique(self.row, return_inverse=True)
+        return (
+            self
+            if len(patients) == len(self.log.moment)
+            else Chart(self.log.take(patients), row, self.moment)
+        )
+
+    def timeline(
+        self, codes: Annotated[Array, "code"], patient: Array, visit: Array
+    ) -> tuple[Timeline, Array]:
+        """These visits among the events of the marked codes, in a timeline's order, and the place of each in it."""
+        row, time = self.row[patient], self.moment[patient, visit]
+        order = np.lexsort((time, row))
+        place = np.empty_like(order)
+        place[order] = np.arange(len(order))
+        return Timeline(self.log.only(codes), row[order], time[order]).take(slice(None)), place
