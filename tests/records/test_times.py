@@ -105,3 +105,16 @@ def test_offsets_are_spelled_as_in_the_source():
     for clock, time in ((Clock(), "2020-01-01"), (Clock(), "nan"), (DATED, "14"), (DATED, "03/04/2020")):
         with pytest.raises(TreatwiseError, match="not a time in this study"):
             clock.parse(time)
+
+
+@pytest.mark.parametrize("zone", ["GMT+2", "UTC+02:00", "gmt +2", "GMT+0200 (CEST)", "+0200"])
+def test_an_offset_after_gmt_keeps_its_sign(zone):
+    assert spelled([f"2020-11-01 05:30:00 {zone}"]) == ["2020-11-01T03:30:00"]
+    assert spelled([f"1 Nov 2020 05:30 {zone.replace('+', '-')}"]) == ["2020-11-01T07:30:00"]
+
+
+@pytest.mark.parametrize(
+    "text", ["2016-12-31T23:59:60Z", "2017-01-01T05:29:60.25+05:30", "31 Dec 2016 23:59:60"]
+)
+def test_a_leap_second_is_the_end_of_its_minute(text):
+    assert spelled([text, "2017-01-05T10:00:00Z"]) == ["2016-12-31T23:59:59.999", "2017-01-05T10:00:00"]

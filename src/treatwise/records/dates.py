@@ -9,11 +9,16 @@ from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 
 SECONDS_A_DAY = 86_400
+SERIAL_OF_1970 = 25_569
+"""What a spreadsheet stores for 1970-01-01, unless it counts from 1904."""
 ORDERS = ("dmy", "mdy", "ymd")
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TIME_OF_DAY = re.compile(r"(?:,?\s+(?:at )?|(?<=\d)T|(?<=[A-Za-z]{3}\d{4}):)(\d{1,2}:\d\d.*)$")
 _THREE_NUMBERS = re.compile(r"(\d{1,4}) ?([-/.年]) ?(\d{1,2}) ?[-/.月] ?(\d{1,4})[.日]?")
+_LEAP_SECOND = re.compile(r"(?<=\d:\d\d):60(\.\d+)?(?!\d)")
+_BEFORE_OFFSET = re.compile(r"(?:GMT|UTC) ?(?=[-+]\d)", re.IGNORECASE)
+"""People mean two hours ahead by "GMT+2", which dateutil takes for two behind, as POSIX does."""
 _YEAR_OR_MONTH = re.compile(r"\d{4}([-/]\d\d?)?|(\d\d?|[A-Za-z]{3,9})[-/ ]\d{4}")
 
 
@@ -24,6 +29,7 @@ def read_moment(text: str, order: str | None = None) -> float:
     """
     if _YEAR_OR_MONTH.fullmatch(text):
         return math.nan
+    text = _LEAP_SECOND.sub(":59.999", text) if ":60" in text else text
     try:
         moment = datetime.fromisoformat(text) if text[4:5] == "-" or text.isdigit() else None
     except ValueError:
@@ -72,7 +78,7 @@ def _read_named_month(text: str) -> date:
 
 @lru_cache(maxsize=2**17)
 def _read_time_of_day(text: str) -> timedelta:
-    moment = _parse(text, _EPOCH)
+    moment = _parse(_BEFORE_OFFSET.sub("", text), _EPOCH)
     if moment.date() != _EPOCH.date():
         raise ValueError(text)
     return moment - _EPOCH

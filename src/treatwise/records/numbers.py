@@ -76,13 +76,15 @@ def read_numbers(cells: Cells, source: Source, synonyms: Mapping[str, str] | Non
     values = np.full(len(texts), np.nan)
     values[plain] = as_numpy(texts.filter(plain).cast(pa.float64()))
     stray, doubtful = np.zeros((2, len(texts)), dtype=bool)
-    commas_in_use = source.decimal == "," or cells.table.semicolons
+    own = cells.table.decimal_of(cells.column)
+    decimal = "," if own == "," else source.decimal
+    commas_in_use = own != "." and (decimal == "," or cells.table.semicolons)
     if commas_in_use or not (np.abs(values) < LARGEST).all():
-        commas_in_use = commas_in_use or bool(pc.any(pc.match_substring(texts, ",")).as_py())
+        commas_in_use = commas_in_use or (own != "." and bool(pc.any(pc.match_substring(texts, ",")).as_py()))
         places = np.flatnonzero(commas_in_use | ~(np.abs(values) < LARGEST))
         others = [_WRAPPING.sub("", _normal(text)) for text in texts.take(places).to_pylist()]
         bare = others if plain.any() else _without_unit(others)
-        values[places], doubtful[places] = _read_spelled(bare, source.decimal, cells.table)
+        values[places], doubtful[places] = _read_spelled(bare, decimal, cells.table)
         unread = np.flatnonzero(np.isnan(values))
         stray[unread] = [
             not is_missing_number(each, source.missing) for each in texts.take(unread).to_pylist()

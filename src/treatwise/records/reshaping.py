@@ -87,10 +87,14 @@ def lengthened(table: Table, section: Source, time: str) -> Table:
     visits = list(dict.fromkeys(visit for columns in section.wide.values() for visit in columns.values()))
     long = table.take(np.tile(np.arange(len(table)), len(visits)))
     long = long.with_column(time, _stack(table, [_visit_time(table, visit) for visit in visits]))
+    if all(not isinstance(visit, str) or table.decimal_of(visit) == "." for visit in visits):
+        long = long.with_decimal(".", [time])
     empty = np.ones(len(long), dtype=bool)
     for name, columns in section.wide.items():
         at = {visit: _texts(table.cells(column)) for column, visit in columns.items()}
         long = long.with_column(name, _stack(table, [at.get(visit, "") for visit in visits]))
+        if len(marks := set(map(table.decimal_of, columns)) - {None}) == 1:
+            long = long.with_decimal(str(marks.pop()), [name])
         cells = long.cells(name)
         missing = [is_missing(text, section.missing) for text in cells.texts.to_pylist()]
         empty &= np.array(missing, dtype=bool)[cells.index]

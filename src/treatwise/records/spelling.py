@@ -8,7 +8,8 @@ from treatwise.study.names import category_key, column_key, tidy
 
 _MISSING = re.compile(
     r"|n/a|n\.a|nan|nat|null|\(null\)|<null>|<na>|\\n|\.|-+|\?|#n/a|#(null|value|ref|div/0|num)!|#name\?"
-    r"|\[(not available|not applicable|not evaluated|not reported|unknown|discrepancy|pending)\]|'--"
+    r"|\[(not (available|applicable|evaluated|reported|requested)|unknown|discrepancy|pending|completed|null)\]"
+    r"|'--"
 )
 _NOT_A_NUMBER = {"na", "none", "nil", "missing", "unknown", "unk", "nd", "n.d", "not done", "not recorded"}
 _NOT_A_NUMBER |= {"not available", "not applicable", "not reported", "k.a"}

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
+from numbers import Number
 from operator import itemgetter
 from threading import Lock
 from types import NoneType
@@ -16,6 +17,7 @@ import pyarrow.compute as pc
 
 from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
+from treatwise.findings import Finding
 from treatwise.study.names import column_key, did_you_mean
 
 LONGEST_QUOTE = 60
@@ -31,6 +33,8 @@ class Table:
 
     `header` has the names of all the source's columns, of which `data` may hold only the wanted ones.
     `semicolons` marks a file from a place where "1.234" may be a thousand and more.
+    `decimals` has, by column key, the decimal mark that the source itself fixes, whatever the study says.
+    `serial_of_1970` is given for a workbook's rows: the number that it stores for 1970-01-01.
     """
 
     data: pa.Table
@@ -39,6 +43,9 @@ class Table:
     left_out: Mapping[str, int] = field(default_factory=dict)
     header: tuple[str, ...] = ()
     semicolons: bool = False
+    decimals: Mapping[str, str] = field(default_factory=dict)
+    serial_of_1970: int | None = None
+    findings: tuple[Finding, ...] = ()
 
     @classmethod
     def numbered(cls, data: pa.Table, origin: str, first: int = 1) -> "Table":
@@ -74,6 +81,22 @@ class Table:
         """The table with this column added, in place of any of the same name."""
         others = [place for place in range(self.data.num_columns) if place not in self._at(column)]
         return replace(self, data=self.data.select(others).append_column(column, values))
+
+    def with_copy(self, column: str, original: str) -> "Table":
+        """The table with one of its columns under a second name."""
+        copied = self.with_column(column, self.column(original))
+        mark = self.decimal_of(original)
+        return copied.with_decimal(mark, [column]) if mark else copied
+
+    def decimal_of(self, column: str) -> str | None:
+        """The column's own decimal mark, if it has one. What is stored as a number is spelled with a point."""
+        kind = self.column(column).type
+        kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+        stored = pa.types.is_floating(kind) or pa.types.is_decimal(kind) or pa.types.is_integer(kind)
+        return "." if stored else self.decimals.get(column_key(column))
+
+    def with_decimal(self, mark: str, columns: Iterable[str]) -> "Table":
+        return replace(self, decimals={**self.decimals, **dict.fromkeys(map(column_key, columns), mark)})
 
     def take(self, rows: Array) -> "Table":
         numbers = None if self.numbers is None else self.numbers[rows]
@@ -145,7 +168,13 @@ def text_table(rows: Sequence[Mapping[str, Any]], origin: str, columns: Iterable
     """A table of Python values, with a column for every key of any row and for each of `columns`."""
     names = dict.fromkeys([*columns, *(key for row in rows for key in row)])
     data = {str(name): text_column([row.get(name) for row in rows]) for name in names}
-    return Table.numbered(pa.table(data), origin)
+    numeric = (str(name) for name in names if holds_numbers(row.get(name) for row in rows))
+    return Table.numbered(pa.table(data), origin).with_decimal(".", numeric)
+
+
+def holds_numbers(values: Iterable[object]) -> bool:
+    """Whether the first Python value that is given is a number."""
+    return isinstance(next((value for value in values if value is not None and value == value), None), Number)
 
 
 def text_column(values: Iterable[object]) -> pa.Array:

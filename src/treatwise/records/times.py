@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from treatwise.arrays import Array
-from treatwise.records.dates import ORDERS, SECONDS_A_DAY, orders_of, read_moment
+from treatwise.records.dates import ORDERS, SECONDS_A_DAY, SERIAL_OF_1970, orders_of, read_moment
 from treatwise.records.numbers import WITH_UNIT, Numbers, read_numbers
 from treatwise.records.spelling import is_missing_number
 from treatwise.records.table import Cells, as_numpy, matching
@@ -19,8 +19,7 @@ from treatwise.study.source import Source
 _ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?)?$"
 _ISO_WITH_OFFSET = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d:?\d\d)$"
 _COMPACT = re.compile(r"(19|2[01])\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
-_SERIAL_OF_1970 = 25_569
-_SERIALS = (32_874, 54_789)  # 1990 to 2050
+_SERIAL_DAYS = (7_305, 29_220)  # 1990 to 2050
 _NO_DATE = ("0000-00-00", "0000-00-00 00:00:00")
 _PLACEHOLDERS = np.array(["0001-01-01", "1753-01-01", "1899-12-30", "1900-01-01", "9999-12-31"], "M8[D]")
 """What databases and spreadsheets write for an empty date."""
@@ -49,6 +48,8 @@ def read_times(cells: Cells, source: Source, expect_dates: bool = False) -> Time
         if numbers.stray.sum() * 2 < iso + len(others) and not all(map(_COMPACT.fullmatch, others)):
             return _from_numbers(numbers, source)
     values[places] = _read_dates(cells, places, others, source.date_order)
+    if cells.table.serial_of_1970:
+        _refuse_half_converted(cells, values)
     marked = as_numpy(pc.is_in(cells.texts, pa.array(source.missing, pa.string())))
     values[marked | np.isin(np.floor(values), _PLACEHOLDERS.astype(int))] = np.nan
     return Times((np.floor(values) if source.whole_days else values)[cells.index], True)
@@ -61,12 +62,35 @@ def _from_numbers(numbers: Numbers, source: Source) -> Times:
     if counted.any():
         raise cells.refuse(counted, "is a time with a unit.", "Give numbers alone, and set `time_unit`.")
     values = numbers.by_row("A time is a number or a date, alike in every row.")
-    given = numbers.values[~np.isnan(numbers.values)]
+    zero = cells.table.serial_of_1970 or SERIAL_OF_1970
+    given = numbers.values[~np.isnan(numbers.values)] - zero
     telling = len(given) >= (1 if "date" in cells.column.lower() else 10)
-    if not (telling and _SERIALS[0] <= given.min() and given.max() <= _SERIALS[1]):
+    if not (telling and _SERIAL_DAYS[0] <= given.min() and given.max() <= _SERIAL_DAYS[1]):
         return Times(values, False)
-    days = np.round((values - _SERIAL_OF_1970) * SECONDS_A_DAY) / SECONDS_A_DAY
+    days = np.round((values - zero) * SECONDS_A_DAY) / SECONDS_A_DAY
     return Times(np.floor(days) if source.whole_days else days, True)
+
+
+def _refuse_half_converted(cells: Cells, days: Annotated[Array, "text"]) -> None:
+    """A spreadsheet that expects the other order swaps day and month where it can, and leaves the rest as text."""
+    dated = ~np.isnan(days)
+    converted = dated & matching(cells.texts, _ISO)
+    left = dated & matching(cells.texts, r"^\d\d?[-/.]\d\d?[-/.]\d\d")
+    dates = np.floor(np.where(dated, days, 0)).astype("M8[D]")
+    months = dates.astype("M8[M]")
+    day, month = (dates - months).astype(int) + 1, months.astype(int) % 12 + 1
+    if (
+        left.any()
+        and (day[left] > 12).all()
+        and (day[converted] <= 12).all()
+        and (day != month)[converted].any()
+    ):
+        raise cells.refuse(
+            left,
+            "is text, while every date that the spreadsheet recognised has a day of 12 or less: it has probably "
+            "swapped their day and month.",
+            "Import the original file again with this column as text. If the dates are right, retype the text ones.",
+        )
 
 
 def _read_iso(texts: pa.Array) -> Annotated[Array, "text"]:

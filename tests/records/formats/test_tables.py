@@ -10,7 +10,7 @@ import pytest
 import xlsxwriter
 from pyarrow import parquet
 
-from tests.records.studies import DRUGS, everything, facts, read
+from tests.records.studies import DRUGS, everything, facts, read, read_feature, values
 from treatwise.errors import TreatwiseError
 
 CLEAN = "patient,time,name\n01,1.5,café crème\n02,2,None\n02,3,\n"
@@ -145,3 +145,92 @@ def test_a_workbook_error_gives_the_sheet_and_its_row(tmp_path):
     write_workbook(tmp_path / "d.xlsx")
     with pytest.raises(TreatwiseError, match="sheet 'Drugs', row 5, column 'name'"):
         read(tmp_path, '[therapies.d]\nsource = "d.xlsx"\ntable = "drugs"\ntime = "name"')
+
+
+def test_the_marks_of_cbioportal_and_tcga_are_missing(tmp_path):
+    marks = ["[Completed]", "[null]", "[Not Requested]", "[Pending]"]
+    for given in (51.5, "II"):
+        assert values(read_feature(tmp_path, [given, *marks]).features["x"]) == [given, *[None] * 4]
+
+
+SECONDS_TO_2020 = 1_893_456_000  # from 1960
+
+
+@pytest.mark.parametrize(
+    ("name", "display", "stored", "expected"),
+    [
+        ("d.dta", "%tcDDmonCCYY_HH:MM", (SECONDS_TO_2020 + 3600) * 1000, "2020-01-01T01:00:00"),
+        ("d.dta", "%tdDD/NN/CCYY", 21_916, "2020-01-02"),
+        ("d.dta", "%-td", 21_916, "2020-01-02"),
+        ("d.dta", "%dD_m_Y", 21_916, "2020-01-02"),
+        ("d.dta", "%tw", 60 * 52 + 1, "2020-01-08"),
+        ("d.dta", "%tm", 722, "2020-03-01"),
+        ("d.dta", "%tmCCYY-NN", -1, "1959-12-01"),
+        ("d.dta", "%tq", 241, "2020-04-01"),
+        ("d.dta", "%th", 121, "2020-07-01"),
+        ("d.dta", "%10.0g", 722, 722),
+        *(("d.sav", each, 13_797_216_000, "2020-01-01") for each in ("MOYR8", "QYR8", "WKYR10", "ADATE10")),
+        ("d.sav", "DOLLAR8", 722, 722),
+        *(("d.xpt", each, 21_916, "2020-01-02") for each in ("MONYY7", "DDMMYYP10", "WORDDATE18", "DATE11")),
+        ("d.xpt", "DATEAMPM22", SECONDS_TO_2020, "2020-01-01"),
+    ],
+)
+def test_a_display_format_says_what_a_stored_time_counts(tmp_path, name, display, stored, expected):
+    write = {"d.dta": pyreadstat.write_dta, "d.sav": pyreadstat.write_sav, "d.xpt": pyreadstat.write_xport}
+    rows = pd.DataFrame({"patient": [1, 2], "time": [stored, None], "name": ["a", "b"]})
+    write[name](rows, tmp_path / name, variable_format={"time": display})
+    assert facts(read(tmp_path, DRUGS.replace("drugs.csv", name))) == [("1", expected, "drug/name/a")]
+
+
+def write_column(path, name, cells, **options):
+    with xlsxwriter.Workbook(path, {"default_date_format": "dd/mm/yyyy", **options}) as book:
+        sheet = book.add_worksheet()
+        columns = {"patient": range(len(cells)), "time": [0] * len(cells), "name": "a" * len(cells)}
+        for place, (key, column) in enumerate((columns | {name: cells}).items()):
+            sheet.write_column(0, place, [key, *column])
+
+
+SHEET = DRUGS.replace("drugs.csv", "d.xlsx")
+
+
+@pytest.mark.parametrize("settings", ["", 'date_order = "dmy"', 'query = "FROM source"'])
+def test_dates_that_a_spreadsheet_half_converted_are_refused(tmp_path, settings):
+    write_column(tmp_path / "d.xlsx", "time", [date(2020, 3, 2), date(2020, 5, 2), "13/02/2020"])
+    with pytest.raises(TreatwiseError, match=r"'13/02/2020' is text.*swapped their day and month"):
+        read(tmp_path, SHEET + settings)
+
+
+def test_a_date_left_as_text_among_ordinary_ones_is_read(tmp_path):
+    write_column(tmp_path / "d.xlsx", "time", [date(2020, 3, 2), date(2020, 5, 20), "13/02/2020"])
+    assert [fact[1] for fact in facts(read(tmp_path, SHEET))] == ["2020-03-02", "2020-05-20", "2020-02-13"]
+
+
+@pytest.mark.parametrize("settings", ["", 'query = "FROM source"'])
+@pytest.mark.parametrize(("from_1904", "serial"), [(True, 42_369), (False, 43_831)])
+def test_serial_numbers_count_from_their_workbooks_own_year(tmp_path, from_1904, serial, settings):
+    write_column(tmp_path / "d.xlsx", "time", range(serial, serial + 12), date_1904=from_1904)
+    assert facts(read(tmp_path, SHEET + settings))[0][1] == "2020-01-01"
+
+
+NUMBERS = pd.DataFrame({"patient": [1, 2], "time": [0, 0], "x": [1.025, 2.5]})
+MEASURED = 'source = "{}"\ndecimal = ","\ntherapies.any = {{}}\n[events.e]\nfeatures = ["x"]\n'
+
+
+@pytest.mark.parametrize("settings", ["", 'query = "FROM source"'])
+@pytest.mark.parametrize("name", ["d.parquet", "d.dta", "d.xlsx"])
+def test_a_stored_number_has_no_decimal_mark_to_mistake(tmp_path, name, settings):
+    NUMBERS.to_parquet(tmp_path / "d.parquet")
+    pyreadstat.write_dta(NUMBERS, tmp_path / "d.dta")
+    write_column(tmp_path / "d.xlsx", "x", [1.025, "2,5"])
+    assert [fact[3] for fact in facts(read(tmp_path, MEASURED.format(name) + settings))] == [1.025, 2.5]
+
+
+def test_text_in_a_workbook_follows_the_decimal_mark(tmp_path):
+    write_column(tmp_path / "d.xlsx", "x", ["1.025", "2,5"])
+    assert [fact[3] for fact in facts(read(tmp_path, MEASURED.format("d.xlsx")))] == [1025, 2.5]
+
+
+def test_the_times_of_wide_columns_are_read_under_a_decimal_comma(tmp_path):
+    study = MEASURED.format("d.csv") + "wide.x = { a = 0, b = 1.5 }"
+    records = read(tmp_path, study, d="patient;time;a;b\n1;0;2,5;3\n")
+    assert facts(records) == [("1", 0, "e/x", 2.5), ("1", 1.5, "e/x", 3)]

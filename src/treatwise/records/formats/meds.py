@@ -124,7 +124,8 @@ class Meds:
             facts = static.take(as_numpy(pc.equal(pa.array(names), name))[codes.index])
             if wanted is None or column_key(name) in map(column_key, wanted):
                 columns[name] = self._static(subjects, facts, name)
-        return Table(pa.table(columns), f"{self.place}, subjects", header=(*columns, *names))
+        table = Table(pa.table(columns), f"{self.place}, subjects", header=(*columns, *names))
+        return table.with_decimal(".", names)
 
     def _static(self, subjects: pa.Array, facts: Table, name: str) -> pa.ChunkedArray:
         """The number, the text, or the rest of the code. Several values for one subject are joined."""

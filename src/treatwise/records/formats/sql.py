@@ -35,28 +35,35 @@ _UNKNOWN_TABLE = re.compile(r'Table with name "?(.+?)"? does not exist')
 def run_query(section: Source, name: str, open_table: Callable[[str], Table]) -> Table:
     """Each table that the query names is read by `open_table`, so by the same rules as any other."""
     query, origin = str(section.query), f"the query of '{name}'"
+    opened: list[Table] = []
+
+    def typed(name: str) -> pa.Table:
+        table = open_table(name)
+        opened.append(replace(table, data=pa.table({}), numbers=None))
+        return _typed(table, section)
+
     with duckdb.connect(config=_SEALED) as database:
         try:
             database.execute("SET TimeZone = 'UTC'; SET lock_configuration = true")
             if database.extract_statements(query)[-1].type != duckdb.StatementType.SELECT:
                 raise TreatwiseError("is not a SELECT.", "A query can only read.", origin)
-            data = _answer(database, query, section, open_table)
+            data = _answer(database, query, typed)
         except (duckdb.Error, IndexError) as error:
             problem = " ".join(str(error).split("\n\n")[0].split())
             raise TreatwiseError(
                 f"failed: {problem}", "The section's own table is `source`.", origin
             ) from None
-    return Table(data, origin)
+    serial_of_1970 = next(filter(None, (table.serial_of_1970 for table in opened)), None)
+    findings = tuple(finding for table in opened for finding in table.findings)
+    return Table(data, origin, serial_of_1970=serial_of_1970, findings=findings)
 
 
-def _answer(
-    database: duckdb.DuckDBPyConnection, query: str, section: Source, open_table: Callable[[str], Table]
-) -> pa.Table:
+def _answer(database: duckdb.DuckDBPyConnection, query: str, typed: Callable[[str], pa.Table]) -> pa.Table:
     """DuckDB names each table that it lacks, and is asked again once it has that one."""
     needed, given = _FILE.findall(query), set()
     while True:
         for name in needed:
-            database.register(name, _typed(open_table(name), section))
+            database.register(name, typed(name))
             given.add(name)
         try:
             return database.sql(query).to_arrow_table()

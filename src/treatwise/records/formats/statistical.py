@@ -6,8 +6,9 @@ from typing import Any
 import pyarrow as pa
 
 from treatwise.errors import TreatwiseError
+from treatwise.records.formats.display_formats import as_displayed
 from treatwise.records.formats.files import File, kind_of, opened
-from treatwise.records.table import Table, text_column
+from treatwise.records.table import Table, holds_numbers, text_column
 from treatwise.study.source import Source
 
 _READERS = {".zsav": "sav", ".xpt": "xport"}
@@ -32,10 +33,13 @@ def read_statistical(file: File, source: Source) -> Table:
         for name, each in about.variable_value_labels.items()
         if source.shows_labels(name, each.values())
     }
-    data = {
-        name: text_column(_labelled(list(values), labels.get(name, {}))) for name, values in columns.items()
-    }
-    return Table.numbered(pa.table(data), str(file))
+    data, numeric = {}, []
+    for name, stored in columns.items():
+        values = as_displayed(list(stored), about.original_variable_types.get(name) or "", kind_of(file))
+        values = _labelled(values, labels.get(name, {}))
+        data[name] = text_column(values)
+        numeric += [name] * holds_numbers(values)
+    return Table.numbered(pa.table(data), str(file)).with_decimal(".", numeric)
 
 
 def _labelled(values: list[Any], labels: dict[Any, str]) -> list[Any]:

@@ -91,7 +91,7 @@ def _read_file(
     if kind in files.WORKBOOKS:
         from treatwise.records.formats.workbook import read_sheet
 
-        return read_sheet(file, sheet, wanted)
+        return read_sheet(file, sheet, wanted, source.decimal)
     if kind in files.STATISTICAL:
         from treatwise.records.formats.statistical import read_statistical
 

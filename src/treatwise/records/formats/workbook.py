@@ -6,28 +6,31 @@ import zipfile
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from typing import Literal
 
 import fastexcel
 import pyarrow as pa
 
 from treatwise.errors import TreatwiseError
+from treatwise.records.dates import SERIAL_OF_1970
 from treatwise.records.formats.files import AbsentTable, File, kind_of, opened
 from treatwise.records.formats.header import ROWS_SEARCHED, Header, find_header
-from treatwise.records.table import Table
+from treatwise.records.table import Table, as_numpy, matching
 from treatwise.study.names import column_key, did_you_mean
 
 MOST_CELLS = 100_000_000
+_DAYS_TO_1904 = 1_462
 
 
 def sheet_names(file: File) -> list[str]:
     """The sheets that hold anything."""
-    book = _open(file)
+    book, _ = _open(file)
     return [name for name in book.sheet_names if _load(book, name, file).num_rows]
 
 
-def read_sheet(file: File, sheet: str | None, wanted: Collection[str] | None) -> Table:
+def read_sheet(file: File, sheet: str | None, wanted: Collection[str] | None, decimal: str | None) -> Table:
     """The named sheet or, if none is named, the only one that has the `wanted` columns."""
-    book = _open(file)
+    book, serial_of_1970 = _open(file)
     names = [name for name in book.sheet_names if not sheet or column_key(name) == column_key(sheet)]
     if sheet and not names:
         remedy = did_you_mean(sheet, book.sheet_names) or f"Its sheets are {', '.join(book.sheet_names)}."
@@ -42,24 +45,46 @@ def read_sheet(file: File, sheet: str | None, wanted: Collection[str] | None) ->
     header = headers[best[0]]
     places = header.places(wanted)
     data = grids[best[0]].slice(header.end).select(places).rename_columns([header.names[at] for at in places])
-    return replace(Table.numbered(data, _origin(file, best[0]), header.end + 1), header=header.names)
+    table = Table.numbered(data, _origin(file, best[0]), header.end + 1)
+    if decimal == "," or any(matching(column, r"^-?[\d.]+,\d+$").any() for column in data.columns):
+        numbers = _load(book, best[0], file, "boolean").slice(header.end).select(places)
+        table = table.with_decimal(".", _with_stored_points(data, numbers))
+    return replace(table, header=header.names, serial_of_1970=serial_of_1970)
+
+
+def _with_stored_points(texts: pa.Table, numbers: pa.Table) -> Iterator[str]:
+    """The columns in which whatever looks like "1.025" is a stored number. `numbers` is null for other cells."""
+    for name, text, number in zip(texts.column_names, texts.columns, numbers.columns, strict=True):
+        if not (matching(text, r"^\s*-?\d+\.\d+\s*$") & as_numpy(number.is_null())).any():
+            yield name
 
 
 def _origin(file: File, sheet: str | None) -> str:
     return f"{file}, sheet '{sheet}'" if sheet else str(file)
 
 
-def _open(file: File) -> fastexcel.ExcelReader:
+def _open(file: File) -> tuple[fastexcel.ExcelReader, int]:
+    """The workbook, and the number that it stores for 1970-01-01."""
     try:
         with opened(file) as stream:
             content = stream.read()
             if kind_of(file) in (".xlsx", ".xlsm") and max(_extents(content), default=0) > MOST_CELLS:
                 remedy = "Delete the rows and columns beyond the table, or save it as CSV."
                 raise TreatwiseError(f"has a sheet that spans over {MOST_CELLS:,} cells.", remedy, file)
-            return fastexcel.read_excel(content)
+            return fastexcel.read_excel(content), SERIAL_OF_1970 - _DAYS_TO_1904 * _counts_from_1904(content)
     except fastexcel.FastExcelError as error:
         remedy = "Save it as .xlsx, without a password."
         raise TreatwiseError("cannot be read as a workbook.", remedy, file) from error
+
+
+def _counts_from_1904(content: bytes) -> bool:
+    """The reader allows for this in cells that are shown as dates, but does not say so for the others."""
+    with (
+        suppress(zipfile.BadZipFile, KeyError),
+        zipfile.ZipFile(io.BytesIO(content)).open("xl/workbook.xml") as part,
+    ):
+        return bool(re.search(rb"""date1904=["'](1|true)""", part.read(2**16)))
+    return False
 
 
 def _extents(content: bytes) -> Iterator[int]:
@@ -74,10 +99,12 @@ def _extents(content: bytes) -> Iterator[int]:
                 )
 
 
-def _load(book: fastexcel.ExcelReader, sheet: str, file: File) -> pa.Table:
-    """Every cell as text, so that no cell is lost to a column type guessed from the others."""
+def _load(
+    book: fastexcel.ExcelReader, sheet: str, file: File, kind: Literal["string", "boolean"] = "string"
+) -> pa.Table:
+    """Every cell as one kind, so that no cell is lost to a column type guessed from the others."""
     try:
-        return pa.table(book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string", eager=True))
+        return pa.table(book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind, eager=True))
     except fastexcel.FastExcelError as error:
         raise TreatwiseError("cannot be read.", "Save it again as .xlsx.", _origin(file, sheet)) from error
 
