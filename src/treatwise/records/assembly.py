@@ -151,6 +151,7 @@ def _identified_sections(
             reader.findings.append(Finding("absent-source", message))
             continue
         table, section = found
+        reader.findings += table.findings
         if section.id == ROW_NUMBER:
             table = numbered_rows(table)
         if section.wide:

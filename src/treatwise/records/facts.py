@@ -10,10 +10,11 @@ import numpy as np
 from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
 from treatwise.records.columns import ColumnReader
+from treatwise.records.measurements import read_bounds, read_tests
 from treatwise.records.numbers import read_flags
 from treatwise.records.ordering import repeats
 from treatwise.records.records import Code, Column, Events, Role
-from treatwise.records.reshaping import split_cells, with_levels, with_units
+from treatwise.records.reshaping import split_cells, with_levels
 from treatwise.records.rules import are_refills
 from treatwise.records.table import Table
 from treatwise.study.names import category_key, did_you_mean
@@ -102,8 +103,8 @@ def _events(name: str, section: EventSource, rows: Rows, reader: ColumnReader) -
     if not (section.measure and section.value):
         fate = _duplicates(rows, *columns.values())
         return list(_parts("event", name, rows, columns, fate == _USED)), fate
-    tests = with_units(rows.table, section.measure, section.unit) if section.unit else rows.table
-    test = reader.categories(name, tests.cells(section.measure), section, rows.patient)
+    test = read_tests(name, section, rows.table, rows.patient, reader)
+    columns |= read_bounds(section, rows.table, test)
     result = reader.numbers(cells(section.value), section).by_row(remedy=None)
     fate = _duplicates(rows, test, Column(result), *columns.values())
     measured = ~np.isnan(result) & (test.values >= 0)

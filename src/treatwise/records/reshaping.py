@@ -125,15 +125,6 @@ def with_levels(table: Table, path: str, separator: str, levels: Sequence[str]) 
     return table
 
 
-def with_units(table: Table, measure: str, unit: str) -> Table:
-    """Each test named with its unit, so that results in different units are never mixed."""
-    for column in (measure, unit):
-        table.column(column)
-    distinct, index = combinations(table, (measure, unit))
-    names = [test if is_missing(each) or not test else f"{test} ({each})" for test, each in distinct]
-    return table.with_column(measure, coded(names, index))
-
-
 def _visit_time(table: Table, visit: float | str) -> pa.Array | str:
     """A number, or the name of the column that holds the visit's time."""
     return _texts(table.cells(visit)) if isinstance(visit, str) else f"{visit:.12e}"

@@ -1,12 +1,12 @@
 """FHIR R4: bulk NDJSON, Bundles, or resources that are already parsed.
 
-Each resource type is a table with the `COLUMNS` below; `Patient` has `PATIENT_COLUMNS`.
+Each resource type is a table with the `COLUMNS` below; `Patient` has columns of its own.
 """
 
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from functools import partial
 from typing import Any
@@ -17,17 +17,15 @@ import pyarrow.compute as pc
 
 from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
-from treatwise.records.formats.fhir_rows import (
-    Medication,
-    Resource,
-    ResourceRows,
-    medication,
-    patient_row,
-    reason_to_leave_out,
-)
-from treatwise.records.formats.fhir_values import Concept, every, local_name, reference_to, text
+from treatwise.findings import Finding
+from treatwise.records.formats import fhir_medications
+from treatwise.records.formats.fhir_medications import Medications
+from treatwise.records.formats.fhir_patients import Patients
+from treatwise.records.formats.fhir_rows import ResourceRows
+from treatwise.records.formats.fhir_statuses import UNKNOWN_MODIFIER
+from treatwise.records.formats.fhir_values import Resource, every, local_name, reference_to, text
+from treatwise.records.formats.fhir_versions import Stamp, seconds
 from treatwise.records.formats.files import File, files_in, kind_of, opened
-from treatwise.records.formats.growing import GrowingTable, Repeating
 from treatwise.records.reshaping import ALIASES, BETWEEN_ALIASES, coded
 from treatwise.records.table import Table, as_numpy, text_column
 from treatwise.study.names import did_you_mean
@@ -36,35 +34,44 @@ from treatwise.study.source import Source
 JSON = (".json", ".ndjson", ".jsonl")
 DEEPEST = 8
 LARGEST = 2**28
-COLUMNS = ("patient", "time", "code", "name", "value", "unit", "text", "category", "route", "intent", "onset")
-PATIENT_COLUMNS = (
+COLUMNS = (
     "patient",
-    "sex",
-    "birth_date",
-    "birth_year",
-    "race",
-    "ethnicity",
-    "marital_status",
-    "language",
+    "time",
+    "code",
+    "name",
+    "value",
+    "unit",
+    "text",
+    "category",
+    "route",
+    "intent",
+    "onset",
+    "comparator",
 )
+ABSENT_MEDICATION = "medication not in the export"
 
 _EFFECTIVE = ("effectiveDateTime", "effectivePeriod.start", "effectiveInstant", "effectiveTiming.event")
-_OCCURRENCE = ("occurrenceDateTime", "occurrencePeriod.start")
+_EFFECTIVE_BY = ("effectiveTiming.repeat.boundsPeriod.start", "effectivePeriod.end")
+_OCCURRENCE = ("occurrenceDateTime", "occurrencePeriod.start", "occurrenceTiming.event")
 TYPES = {
     "AllergyIntolerance": ("code", ("recordedDate",)),
     "Condition": ("code", ("recordedDate",)),
-    "DiagnosticReport": ("code", (*_EFFECTIVE, "issued")),
-    "Encounter": ("type", ("period.start",)),
+    "DiagnosticReport": ("code", (*_EFFECTIVE, "issued", *_EFFECTIVE_BY)),
+    "Encounter": ("type", ("period.start", "period.end")),
     "Immunization": ("vaccineCode", _OCCURRENCE),
-    "MedicationAdministration": ("medicationCodeableConcept", _EFFECTIVE),
+    "MedicationAdministration": ("medicationCodeableConcept", (*_EFFECTIVE, *_EFFECTIVE_BY)),
     "MedicationDispense": ("medicationCodeableConcept", ("whenHandedOver", "whenPrepared")),
     "MedicationRequest": (
         "medicationCodeableConcept",
-        ("authoredOn", "dispenseRequest.validityPeriod.start"),
+        (
+            "authoredOn",
+            "dispenseRequest.validityPeriod.start",
+            "dosageInstruction.timing.repeat.boundsPeriod.start",
+        ),
     ),
-    "MedicationStatement": ("medicationCodeableConcept", (*_EFFECTIVE, "dateAsserted")),
-    "Observation": ("code", (*_EFFECTIVE, "issued")),
-    "Procedure": ("code", ("performedDateTime", "performedPeriod.start")),
+    "MedicationStatement": ("medicationCodeableConcept", (*_EFFECTIVE, "dateAsserted", *_EFFECTIVE_BY)),
+    "Observation": ("code", (*_EFFECTIVE, "issued", *_EFFECTIVE_BY)),
+    "Procedure": ("code", ("performedDateTime", "performedPeriod.start", "performedPeriod.end")),
     "ServiceRequest": ("code", ("authoredOn", *_OCCURRENCE)),
 }
 """Where each type keeps its code, and its time in order of preference."""
@@ -103,10 +110,8 @@ class Fhir:
 
     origin: str
     rows: defaultdict[str, ResourceRows] = field(default_factory=lambda: defaultdict(ResourceRows))
-    patients: GrowingTable = field(default_factory=lambda: GrowingTable(PATIENT_COLUMNS))
-    ids_and_births: dict[str, tuple[str, str]] = field(default_factory=dict)
-    medications: dict[str, Medication] = field(default_factory=dict)
-    encounters: GrowingTable = field(default_factory=lambda: GrowingTable(("name", "end")))
+    patients: Patients = field(default_factory=Patients)
+    medications: Medications = field(default_factory=Medications)
 
     @classmethod
     def of(cls, resources: Iterable[Any], origin: str) -> "Fhir":
@@ -123,12 +128,24 @@ class Fhir:
             raise TreatwiseError("A FHIR section needs a resource type as its `table`.", remedy)
         origin = f"{self.origin}, {kind}"
         if kind == "Patient":
-            return Table(self.patients.whole(), origin)
+            return self.patients.table(origin)
         rows = self.rows[kind]
-        columns = self._who_and_when(rows) | self._described(rows.what)
+        described, reasons, incomplete = self._described(rows, section)
+        columns = self._who_and_when(rows) | described
         columns |= {name: rows.own.whole()[name] for name in ("value", "text")}
-        data = pa.table({name: columns[name] for name in (*COLUMNS, ALIASES)})
-        return Table(data, origin, left_out=dict(rows.left_out))
+        found = Table(pa.table({name: columns[name] for name in (*COLUMNS, ALIASES)}), origin)
+        index, kept = np.asarray(rows.what.index), np.ones(len(found), dtype=bool)
+        left_out = {
+            reason: copies[np.asarray(rows.copies)] for reason, copies in rows.versions.outdated().items()
+        }
+        current = ~np.logical_or.reduce([*left_out.values()])
+        left_out |= {each: current & (np.array(reasons) == each)[index] for each in set(reasons) - {""}}
+        for reason, dropped in left_out.items():
+            found, kept = found.noting(reason, int(dropped.sum())), kept & ~dropped
+        findings = _findings(kind, found, bool((incomplete[index] & current).any()))
+        return replace(found if kept.all() else found.take(kept), findings=findings).with_decimal(
+            ".", ["value"]
+        )
 
     def _add(self, resource: Any, full_url: str, depth: int) -> None:
         if not depth:
@@ -140,29 +157,33 @@ class Fhir:
             for each in resource:
                 self._add(each, "", depth - 1)
         elif kind == "Bundle":
-            for entry in every(resource, "entry"):
-                self._add(entry.get("resource"), text(entry, "fullUrl"), depth - 1)
+            entries = every(resource, "entry")
+            for entry in entries[::-1] if text(resource, "type") == "history" else entries:  # newest first
+                if text(entry, "request.method") == "DELETE":
+                    self._delete(entry, resource)
+                else:
+                    self._add(entry.get("resource"), text(entry, "fullUrl"), depth - 1)
         elif kind == "Patient":
-            patient = patient_row(resource, full_url)
-            self.patients.append([patient[column] for column in PATIENT_COLUMNS])
-            for name in _names(resource, full_url):
-                self.ids_and_births[name] = patient["patient"], patient["birth_date"]
-        elif kind == "Medication":
-            self.medications |= dict.fromkeys(_names(resource, full_url), medication(resource))
-        elif kind in TYPES and (reason := reason_to_leave_out(resource)):
-            self.rows[kind].left_out[reason] += 1
+            self.patients.add(_names(resource, full_url), resource, full_url)
+        elif kind in fhir_medications.KINDS:
+            self.medications.add(_names(resource, full_url), resource, Stamp.of(resource.get("meta")))
         elif kind in TYPES:
-            self.rows[kind].add(kind, resource, *TYPES[kind])
-            for name in _names(resource, full_url) if kind == "Encounter" else ():
-                self.encounters.append((name, text(resource, "period.end")))
+            self.rows[kind].add(kind, resource, _name(kind, text(resource, "id"), full_url), *TYPES[kind])
+
+    def _delete(self, entry: Resource, bundle: Resource) -> None:
+        name = local_name(text(entry, "request.url"))
+        when = text(entry, "response.lastModified") or text(bundle, "timestamp", "meta.lastUpdated")
+        if (kind := name.partition("/")[0]) == "Patient" or kind in TYPES:
+            (self.patients if kind == "Patient" else self.rows[kind]).versions.delete(
+                name, Stamp(seconds(when))
+            )
 
     def _who_and_when(self, rows: ResourceRows) -> dict[str, pa.Array]:
         """A row without a time of its own has that of its age at onset, or else of its encounter's end."""
         ends = self._ends({encounter for *_, encounter in rows.who.distinct if encounter})
         ids, onsets, times = [], [], []
         for subject, age, encounter in rows.who.distinct:
-            unlisted = subject.removeprefix("Patient/").removeprefix("urn:uuid:")
-            id, birth = self.ids_and_births.get(subject, ("" if unlisted == subject else unlisted, ""))
+            id, birth = self.patients.id_and_birth(subject)
             ids.append(id)
             onsets.append(_date_at_age(birth, *age) if age else "")
             times.append(onsets[-1] or ends.get(encounter, ""))
@@ -173,32 +194,65 @@ class Fhir:
             "onset": _filled(own["onset"], onsets, index),
         }
 
-    def _ends(self, names: set[str]) -> dict[str, str]:
-        if not names:
+    def _ends(self, references: set[str]) -> dict[str, str]:
+        if not references:
             return {}
-        ends = self.encounters.whole()
-        ends = ends.filter(pc.is_in(ends["name"], text_column(names)))
-        return dict(zip(ends["name"].to_pylist(), ends["end"].to_pylist(), strict=True))
+        rows = self.rows["Encounter"]
+        copies, ends = np.asarray(rows.copies), rows.own.whole()["end"].to_pylist()
+        usable = np.array([not reason for _, reason, *_ in rows.what.distinct], dtype=bool)[
+            np.asarray(rows.what.index)
+        ]
+        usable &= ~np.logical_or.reduce([*rows.versions.outdated().values()])[copies]
+        by_name = {rows.versions.names[copies[row]]: ends[row] for row in np.flatnonzero(usable)}
+        return {
+            each: by_name.get(hash(each)) or by_name.get(hash(each.replace("urn:uuid:", "Encounter/")), "")
+            for each in references
+        }
 
-    def _described(self, what: Repeating) -> dict[str, pa.Array]:
-        described = []
-        for given, unit, display, *about in what.distinct:
-            found = self._concept(given, follow=True)
-            name = found.name or display or found.code
-            described.append((found.code, name, BETWEEN_ALIASES.join(found.aliases), unit, *about))
-        names = ("code", "name", ALIASES, "unit", "category", "route", "intent")
-        index = np.asarray(what.index)
-        return {name: coded([each[place] for each in described], index) for place, name in enumerate(names)}
+    def _described(self, rows: ResourceRows, section: Source) -> tuple[dict[str, pa.Array], list[str], Array]:
+        """The columns; and for each of `rows.what`, why it is left out and whether an absent medication matters."""
+        described, reasons, incomplete = [], [], []
+        for given, reason, *about in rows.what.distinct:
+            found, whole = self.medications.described(given)
+            name = found.name or found.code
+            described.append((found.code, name, BETWEEN_ALIASES.join(found.aliases), *about))
+            reasons.append(reason or ("" if whole or name else ABSENT_MEDICATION))
+            incomplete.append(not whole and (section.selects_codes or not name))
+        names = ("code", "name", ALIASES, "unit", "comparator", "category", "route", "intent")
+        index = np.asarray(rows.what.index)
+        columns = {
+            name: coded([each[place] for each in described], index) for place, name in enumerate(names)
+        }
+        if rows.panels and section.selects_codes:
+            columns[ALIASES] = _with_panels(columns[ALIASES], rows)
+        return columns, reasons, np.array(incomplete, dtype=bool)
 
-    def _concept(self, found: Concept | Medication | str, follow: bool) -> Concept:
-        """A mixture is named by its ingredients, and answers to their codes too."""
-        if isinstance(found, str):
-            found = self.medications.get(found, Concept())
-        if isinstance(found, Concept):
-            return found
-        parts = [self._concept(each, follow=False) for each in found.ingredients] if follow else []
-        name = found.own.name or " + ".join(sorted(filter(None, (part.name or part.code for part in parts))))
-        return Concept(found.own.code, name, sum((part.aliases for part in parts), found.own.aliases))
+
+def _findings(kind: str, table: Table, lacks_medications: bool) -> tuple[Finding, ...]:
+    findings = []
+    if lacks_medications:
+        message = (
+            f"Some {kind} resources refer to a medication that is not in the export. They cannot be selected by "
+            "its code, and are set aside unless they name it. Export the Medication resources too."
+        )
+        findings.append(Finding("absent-medication", message))
+    if UNKNOWN_MODIFIER in table.left_out:
+        message = (
+            f"Some {kind} resources are set aside for a modifier extension, which may reverse their meaning."
+        )
+        findings.append(Finding("modifier-extension", message))
+    return tuple(findings)
+
+
+def _with_panels(aliases: pa.Array, rows: ResourceRows) -> pa.Array:
+    """Each row's aliases, and those of the panels that list it as a member."""
+    panels = {hash(name): BETWEEN_ALIASES.join(codes) for name, codes in rows.panels.items() if name}
+    names = np.asarray(rows.versions.names)[np.asarray(rows.copies)]
+    texts, index = aliases.dictionary.to_pylist(), as_numpy(aliases.indices).astype(np.int64)
+    for row in np.flatnonzero(np.isin(names, list(panels))):
+        texts.append(texts[index[row]] + BETWEEN_ALIASES + panels[names[row]])
+        index[row] = len(texts) - 1
+    return coded(texts, index)
 
 
 def _filled(column: pa.ChunkedArray, texts: list[str], index: Array) -> pa.ChunkedArray | pa.Array:
@@ -215,6 +269,13 @@ def _filled(column: pa.ChunkedArray, texts: list[str], index: Array) -> pa.Chunk
 def _names(resource: Resource, full_url: str) -> list[str]:
     """What other resources may call this one."""
     return list(filter(None, (local_name(full_url), reference_to(resource))))
+
+
+def _name(kind: str, id: str, full_url: str) -> str:
+    """What all versions of a resource are called. An id beside a URN of its own need not be unique."""
+    if full_url.startswith("urn:") and full_url != f"urn:uuid:{id}":
+        return full_url
+    return f"{kind}/{id}" if id else local_name(full_url)
 
 
 def _date_at_age(birth: str, age: str, unit: str) -> str:

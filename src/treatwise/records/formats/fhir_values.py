@@ -3,6 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+Resource = Mapping[str, Any]
+
+_ABSENT = ("/data-absent-reason", "/v3-NullFlavor")
+"""The code systems that say why there is no code."""
 _OBJECT = (dict, Mapping)  # a dict is told several times sooner than a Mapping
 
 
@@ -44,9 +48,11 @@ def concept(element: Any) -> Concept:
     code, name = "", ""
     aliases: tuple[str, ...] = ()
     for coding in every(element, "coding"):
+        if (system := text(coding, "system")).endswith(_ABSENT):
+            continue
         name = name or text(coding, "display")
         if each := text(coding, "code"):
-            code, aliases = code or each, (*aliases, each, f"{text(coding, 'system')}|{each}")
+            code, aliases = code or each, (*aliases, each, f"{system}|{each}")
     return Concept(code, name or text(element, "text"), aliases)
 
 
