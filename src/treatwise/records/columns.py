@@ -13,6 +13,7 @@ from treatwise.findings import SMALLEST_GROUP, Finding
 from treatwise.records.categories import held_by, named, pooled, read_categories
 from treatwise.records.formats.files import locate
 from treatwise.records.formats.tables import read_table
+from treatwise.records.homonyms import told_apart
 from treatwise.records.numbers import WITH_UNIT, Numbers, read_numbers
 from treatwise.records.records import Column
 from treatwise.records.schema import Schema
@@ -71,9 +72,9 @@ class ColumnReader:
         """Given each row's `patient`, the schema keeps the common categories only; otherwise all."""
         name = f"{source}/{cells.column}"
         trained = self.like.spellings.get(name, ()) if self.like else ()
-        column = read_categories(
-            cells, section.missing, self.synonyms(section, cells.column), (*trained, *known)
-        )
+        synonyms = self.synonyms(section, cells.column)
+        cells = told_apart(cells, (*trained, *known, *synonyms))
+        column = read_categories(cells, section.missing, synonyms, (*trained, *known))
         if not self.like:
             common = column.categories if patient is None else held_by(column, patient, SMALLEST_GROUP)
             self.spellings[name] = common or ()

@@ -23,6 +23,11 @@ _SCHEMES = (ANCESTOR, "http:", "https:", "urn:")
 _WHOLE = re.compile(r"^(-?\d+)\.0+$")
 
 
+def concepts_column(column: str) -> str:
+    """The column in which a format may give the id of the concept that each cell of `column` names."""
+    return f"{column} #concept"
+
+
 def coded(texts: Sequence[str | None], index: Array) -> pa.Array:
     """A column whose rows are `texts[index]`, in as few bytes a row as its distinct texts allow."""
     distinct = text_column(text or "" for text in texts).dictionary_encode()
@@ -113,16 +118,23 @@ def split_cells(
     ]
     lists = pa.array(parts, pa.list_(pa.string())).take(cells.index)
     rows = as_numpy(pc.list_parent_indices(lists))
-    return table.take(rows).with_column(column, lists.flatten()), rows
+    return _cut_up(table, column).take(rows).with_column(column, lists.flatten()), rows
 
 
 def with_levels(table: Table, path: str, separator: str, levels: Sequence[str]) -> Table:
     """The first part of each path in its place, and the next parts in columns named by `levels`."""
     cells = table.cells(path)
     paths = [text.split(separator) + [""] * len(levels) for text in cells.texts.to_pylist()]
+    table = _cut_up(table, path)
     for depth, level in enumerate((path, *levels)):
         table = table.with_column(level, coded([parts[depth] for parts in paths], cells.index))
     return table
+
+
+def _cut_up(table: Table, column: str) -> Table:
+    """A part of a name is not the concept that the whole names."""
+    concepts = concepts_column(column)
+    return table.with_column(concepts, pa.nulls(len(table))) if table.has(concepts) else table
 
 
 def _visit_time(table: Table, visit: float | str) -> pa.Array | str:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from threading import Lock
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from treatwise.errors import TreatwiseError
 from treatwise.records.formats.files import SQLITE, WORKBOOKS, File, folder_of, kind_of, locate
@@ -13,6 +13,9 @@ from treatwise.records.table import ReadTable, Table
 from treatwise.study import Study
 from treatwise.study.sections import Patients
 from treatwise.study.source import Source
+
+if TYPE_CHECKING:
+    from treatwise.records.formats.redcap import Redcap
 
 _USUAL = {
     "cbioportal": {"id": "PATIENT_ID", "time": "START_DATE", "patients": "data_clinical_patient"},
@@ -69,6 +72,14 @@ class Sources:
 
         return run_query(section, name, lambda table: self._named_in_query(name, section, table))
 
+    def unclashed(self, name: str, section: Source) -> Source:
+        """A completed section, with its usual id and time under other names where a REDCap field has theirs."""
+        if section.format != "redcap" or section.query or self._given(name, section):
+            return section
+        with self._exports_lock:
+            project = cast("Redcap", self._opened(name, section))
+        return project.unclashed(section, self.study.completed(self.study.sections[name]))
+
     def _given(self, name: str, section: Source) -> str | None:
         return next((key for key in (name, section.source) if key in self.study.tables), None)
 
@@ -94,11 +105,14 @@ class Sources:
             return from_memory(self.study.tables[given], given)
         if section.format not in ("omop", "fhir", "meds", "redcap"):
             return self._plain_reader(name, section, beside)(table, wanted, None)
-        key = (section.format, section.source)
         with self._exports_lock:
-            if key not in self._exports:
-                self._exports[key] = self._export(name, section)
-            return self._exports[key].read(table, section, wanted)
+            return self._opened(name, section).read(table, section, wanted)
+
+    def _opened(self, name: str, section: Source) -> Export:
+        key = (section.format, section.source)
+        if key not in self._exports:
+            self._exports[key] = self._export(name, section)
+        return self._exports[key]
 
     def _export(self, name: str, section: Source) -> Export:
         """Each format's module is imported when a study first needs it."""
@@ -146,8 +160,10 @@ class Sources:
         return locate(section.source, self.study.folder)
 
     def _url(self, section: Source) -> str:
+        from treatwise.records.formats.database import sqlite_url
+
         source = str(section.source).removeprefix("sqlite:///")
-        return source if "://" in source else f"sqlite:///{locate(source, self.study.folder)}"
+        return source if "://" in source else sqlite_url(locate(source, self.study.folder))
 
 
 def is_database(source: str | None) -> bool:

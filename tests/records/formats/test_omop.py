@@ -5,6 +5,7 @@ import pytest
 from tests.records.studies import facts, read, values
 from treatwise.errors import TreatwiseError
 from treatwise.records import sources
+from treatwise.records.formats.database import sqlite_url, write_table
 
 BIG = "-9007199254740993"
 TABLES = {
@@ -87,3 +88,80 @@ def test_the_vocabulary_is_read_once_for_all_sections(folder, monkeypatch):
 def test_an_ancestor_that_the_vocabulary_lacks_is_refused(folder):
     with pytest.raises(TreatwiseError, match="nothing under '7'"):
         read(folder, STUDY + DRUGS + "ancestors = [7]")
+
+
+HERE = 'source = "."\nformat = "omop"\n'
+EXPOSURES = (
+    "person_id,drug_concept_id,drug_exposure_start_date,drug_exposure_start_datetime,drug_source_value\n"
+)
+
+
+def names(records):
+    return [fact[2].split("/", 2)[-1] for fact in facts(records)]
+
+
+def exposures(*concepts):
+    return EXPOSURES + "".join(f"1,{id},2020-01-{day:02},,\n" for day, id in enumerate(concepts, 1))
+
+
+@pytest.mark.parametrize(("time", "first"), [("time", "2024-03-01"), ("datetime", "2024-03-01T10:00:00")])
+def test_a_date_and_a_timestamp_stand_in_for_each_other(tmp_path, time, first):
+    rows = "1,0,,2024-03-01 10:00:00,a\n1,0,2024-03-02,,b\n1,0,2024-03-03,NULL,c\n"
+    records = read(tmp_path, f'{HERE}{DRUGS}time = "{time}"', drug_exposure=EXPOSURES + rows)
+    assert [fact[1] for fact in facts(records)] == [first, "2024-03-02", "2024-03-03"]
+
+
+@pytest.mark.parametrize(
+    ("time", "stored", "expected"),
+    [
+        ("time", (1_709_251_200.0, None), "2024-03-01"),
+        ("time", (-86_400 * 365, None), "1969-01-01"),
+        ("time", (20_240_301, None), "2024-03-01"),
+        ("datetime", (1_709_251_200, 1_709_254_800.0), "2024-03-01T01:00:00"),
+    ],
+)
+def test_sqlite_holds_dates_as_seconds(tmp_path, time, stored, expected):
+    row = dict(zip(EXPOSURES.strip().split(","), (1, 0, *stored, "a"), strict=True))
+    write_table(sqlite_url(tmp_path / "cdm.sqlite"), "drug_exposure", [row])
+    study = f'{HERE.replace(".", "cdm.sqlite")}{DRUGS}time = "{time}"'
+    assert facts(read(tmp_path, study)) == [("1", expected, "d/name/a")]
+
+
+def test_ids_saved_as_floats_or_null_marks_are_read(tmp_path):
+    rows = "1,11.0,2020-01-01,,x\n1,NULL,2020-01-02,,5\n1,99,2020-01-03,,NULL\n"
+    records = read(tmp_path, HERE + DRUGS, drug_exposure=EXPOSURES + rows, concept=TABLES["CONCEPT"])
+    assert names(records) == ["sertraline", "5", "concept 99"]
+
+
+def test_a_result_without_a_concept_has_its_sources_text_and_a_bound_is_marked(tmp_path):
+    measurement = (
+        "person_id,measurement_concept_id,measurement_date,measurement_source_value,"
+        "operator_concept_id,value_as_number,value_as_concept_id,value_source_value\n"
+        "1,0,2020-01-01,HER2,,,0,POSITIVE\n1,0,2020-01-02,PSA,4171756,0.1,0,<0.1\n1,0,2020-01-03,PSA,4172703,0.1,,0.1\n"
+    )
+    study = 'events.e = { table = "measurement", measure = "name", value = "value", features = ["text"] }\n'
+    records = read(tmp_path, HERE + study + DRUGS, measurement=measurement, drug_exposure=EXPOSURES)
+    assert [fact[2] for fact in facts(records)] == [
+        *("e/name/HER2", "e/text/POSITIVE"),
+        *("e/comparator/PSA <", "e/value/PSA", "e/value/PSA"),
+    ]
+
+
+ALIKE = "concept_id,concept_name\n11,Antibiotics\n12,antibiotics\n13,a + b\n14,a + c\n"
+
+
+def test_concepts_named_alike_are_two_labels_for_new_patients_too(tmp_path):
+    records = read(tmp_path, HERE + DRUGS, drug_exposure=exposures(11, 12), concept=ALIKE)
+    assert names(records) == ["Antibiotics (concept 11)", "antibiotics (concept 12)"]
+    assert (
+        names(read(tmp_path, HERE + DRUGS, records.schema, drug_exposure=exposures(12))) == names(records)[1:]
+    )
+
+
+def test_a_name_that_a_model_or_the_study_uses_keeps_its_meaning(tmp_path):
+    chosen = read(tmp_path, HERE + DRUGS + "codes = [11]", drug_exposure=exposures(11, 12), concept=ALIKE)
+    assert names(chosen) == ["Antibiotics"]
+    assert names(read(tmp_path, HERE + DRUGS, chosen.schema)) == ["Antibiotics"] * 2
+    assert names(read(tmp_path, HERE + DRUGS + 'synonyms = { antibiotics = "any" }')) == ["any"] * 2
+    parts = read(tmp_path, HERE + DRUGS + 'split.name = "+"', drug_exposure=exposures(13, 14))
+    assert names(parts) == ["a", "b", "a", "c"]

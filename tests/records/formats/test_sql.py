@@ -71,14 +71,19 @@ def test_a_query_does_not_turn_weeks_into_days(tmp_path):
     [
         ("SELECT nothing FROM source", "nothing"),
         ("SELECT * FROM read_text('{folder}/names.csv')", "disabled"),
-        ("COPY (SELECT 1) TO '{folder}/out.csv'; SELECT 1", "disabled"),
-        ("SET enable_external_access = true; SELECT 1", "locked"),
+        ("COPY (SELECT 1) TO '{folder}/out.csv'; SELECT 1", "not a SELECT"),
+        ("CREATE TABLE t AS FROM source; FROM t", "not a SELECT"),
+        ("SELECT * FROM read_text('.tmp/note.txt')", "disabled"),
+        ("SET enable_external_access = true; SELECT 1", "not a SELECT"),
         ("SELECT * FROM sqlite_scan('{folder}/names.csv', 'x')", "sqlite_scan"),
         ("DROP TABLE source", "not a SELECT"),
         ("-- nothing", "query"),
     ],
 )
-def test_a_query_reaches_no_file_or_extension_of_its_own(tmp_path, text, message):
+def test_a_query_reaches_no_file_or_extension_of_its_own(tmp_path, monkeypatch, text, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / ".tmp").mkdir()
+    (tmp_path / ".tmp/note.txt").write_text("note")
     with pytest.raises(TreatwiseError, match=message):
         query(tmp_path, text.format(folder=tmp_path))
     assert not (tmp_path / "out.csv").exists()

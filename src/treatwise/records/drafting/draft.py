@@ -122,10 +122,10 @@ def _name_apart(sections: list[Section]) -> None:
 
 
 def _outline_database(source: str, top: Section) -> list[Section]:
-    from treatwise.records.formats.database import read_database, shown, table_names
+    from treatwise.records.formats.database import read_database, shown, sqlite_url, table_names
 
     written = shown(source) if "://" in source else str(locate(str(Path(source).resolve()), Path()))
-    url = source if "://" in source else f"sqlite:///{written}"
+    url = source if "://" in source else sqlite_url(written)
     top.settings |= {"name": re.split("[/?]", written.split("?")[0])[-1], "source": written}
     top.notes += ["The password is read from TREATWISE_DB_PASSWORD."] * ("@" in written)
     names = table_names(url)

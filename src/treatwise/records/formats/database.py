@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import pyarrow as pa
 import sqlalchemy as sql
@@ -12,8 +12,12 @@ import sqlalchemy as sql
 from treatwise.errors import TreatwiseError
 from treatwise.records.formats.files import AbsentTable
 from treatwise.records.formats.header import Header
-from treatwise.records.table import Among, Table, packed, unified
+from treatwise.records.formats.statements import require_one_select
+from treatwise.records.table import Among, Table, holds_numbers, packed, unified
 from treatwise.study.names import column_key, did_you_mean
+
+if TYPE_CHECKING:
+    from sqlalchemy.dialects.postgresql.base import PGInspector
 
 PASSWORD = "TREATWISE_DB_PASSWORD"
 ROWS_A_BATCH = 2_000
@@ -22,8 +26,8 @@ SECONDS_TO_CONNECT = 10
 
 _READ_ONLY = {
     "postgresql": "SET TRANSACTION READ ONLY",
-    "mysql": "SET TRANSACTION READ ONLY",
-    "mariadb": "SET TRANSACTION READ ONLY",
+    "mysql": "SET SESSION TRANSACTION READ ONLY",
+    "mariadb": "SET SESSION TRANSACTION READ ONLY",
     "oracle": "SET TRANSACTION READ ONLY",
     "sqlite": "PRAGMA query_only = true",
 }
@@ -39,6 +43,11 @@ def shown(url: str) -> str:
     )
 
 
+def sqlite_url(path: object) -> str:
+    """The URL of a SQLite file, whose path may hold "%" or "?"."""
+    return sql.URL.create("sqlite", database=str(path)).render_as_string()
+
+
 def table_names(url: str) -> list[str]:
     with _connected(url) as connection:
         return _names(connection, None)
@@ -51,6 +60,10 @@ def read_database(
     if not (table or query):
         raise TreatwiseError("is a database.", "Give the section a `table` or a `query`.", shown(url))
     with _connected(url) as connection:
+        if query:
+            require_one_select(
+                query, connection.dialect.name, connection.dialect.name in _READ_ONLY, shown(url)
+            )
         if connection.dialect.name in _READ_ONLY:
             connection.exec_driver_sql(_READ_ONLY[connection.dialect.name])
         header: tuple[str, ...] = ()
@@ -62,9 +75,15 @@ def read_database(
             selection, header = _selection(connection, str(table), wanted, among, shown(url))
             result = connection.execution_options(stream_results=True).execute(selection)
         names = list(result.keys())
-        batches = [packed(rows, names) for rows in result.partitions(ROWS_A_BATCH)]
+        batches, numeric = [], {}
+        for rows in result.partitions(ROWS_A_BATCH):
+            batches.append(packed(rows, names))
+            for place, name in enumerate(names):
+                if name not in numeric and batches[-1].column(place).null_count < len(rows):
+                    numeric[name] = holds_numbers(row[place] for row in rows)
     origin = f"{shown(url)}, {'query' if query else f'table {table!r}'}"
-    return Table(unified(pa.concat_tables(batches or [packed([], names)])), origin, header=header)
+    data = unified(pa.concat_tables(batches or [packed([], names)]))
+    return Table(data, origin, header=header).with_decimal(".", filter(numeric.get, names))
 
 
 def write_table(
@@ -124,13 +143,24 @@ def engine_for(url: str, **options: Any) -> sql.Engine:
     address = _parse(url)
     if address.username and not address.password and os.environ.get(PASSWORD):
         address = address.set(password=os.environ[PASSWORD])
-    if address.get_backend_name() == "postgresql" and "connect_timeout" not in address.query:
-        address = address.update_query_dict({"connect_timeout": str(SECONDS_TO_CONNECT)})
     try:
-        return sql.create_engine(address, hide_parameters=True, **options)
-    except (ImportError, sql.exc.ArgumentError):
+        if address.get_driver_name().startswith("psycopg") and "connect_timeout" not in address.query:
+            address = address.update_query_dict({"connect_timeout": str(SECONDS_TO_CONNECT)})
+        engine = sql.create_engine(address, hide_parameters=True, **options)
+    except (ImportError, ValueError, sql.exc.ArgumentError):
         remedy = "Install its SQLAlchemy driver (for PostgreSQL, treatwise[postgres]), or give a local file."
         raise TreatwiseError("is not a database that can be opened here.", remedy, shown(url)) from None
+
+    @sql.event.listens_for(engine, "do_connect")
+    def connect(dialect: sql.Dialect, _: object, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        """Drivers raise Python's own errors at settings that they do not take, or that they lack."""
+        try:
+            return dialect.connect(*arguments, **keywords)
+        except (TypeError, ValueError, AttributeError, OSError) as error:
+            remedy = f"Check the URL's options, and the password in {PASSWORD}."
+            raise TreatwiseError(f"cannot be opened by its driver ({error}).", remedy, shown(url)) from None
+
+    return engine
 
 
 @contextmanager
@@ -156,6 +186,7 @@ def _names(connection: sql.Connection, schema: str | None) -> list[str]:
     names = [*inspector.get_table_names(schema), *inspector.get_view_names(schema)]
     if connection.dialect.name == "postgresql":
         names += inspector.get_materialized_view_names(schema)
+        names += cast("PGInspector", inspector).get_foreign_table_names(schema)
     return sorted(names)
 
 

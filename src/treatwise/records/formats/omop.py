@@ -1,9 +1,10 @@
 """The OMOP Common Data Model, 5.3 and 5.4, as a folder, a zip archive or a database.
 
 A table keeps its own columns and gains `patient`, `time` (the date), `datetime`, `code`, `name`, `value`,
-`text` and `cost`. Each `X_concept_id` also appears by name, as `X`. Ids are never held as floats.
+`comparator`, `text` and `cost`. Each `X_concept_id` also appears by name, as `X`. Ids are never held as floats.
 """
 
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
@@ -11,10 +12,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
 from treatwise.records.formats.files import AbsentTable
+from treatwise.records.formats.omop_dates import with_iso_dates, with_times
+from treatwise.records.measurements import COMPARATOR
 from treatwise.records.numbers import read_numbers
-from treatwise.records.reshaping import ALIASES, ANCESTOR, BETWEEN_ALIASES, coded, combinations
+from treatwise.records.reshaping import (
+    ALIASES,
+    ANCESTOR,
+    BETWEEN_ALIASES,
+    coded,
+    combinations,
+    concepts_column,
+)
+from treatwise.records.spelling import is_missing
 from treatwise.records.table import Among, ReadTable, Table, as_numpy
 from treatwise.study.names import snake_key
 from treatwise.study.source import Source
@@ -37,6 +49,8 @@ DOMAINS = {
 """Each clinical table's prefix for its concept columns, and its date."""
 
 _SEXES = {"8507": "male", "8532": "female"}
+_OPERATORS = {"4171756": "<", "4171754": "<=", "4172704": ">", "4171755": ">="}
+_ID = re.compile(r"(-?\d{1,19})(\.0+)?", re.ASCII)
 _AMOUNTS = ("total_cost", "total_paid", "total_charge")
 
 
@@ -54,17 +68,25 @@ class Omop:
         concepts = {"sex": "gender", "text": "value_as"}
         domain, date = DOMAINS.get(name, ("", ""))
         if domain:
-            copies |= {"time": date, "datetime": date + "time", "code": f"{domain}_concept_id"}
-            concepts["name"] = domain
+            copies["code"], concepts["name"] = f"{domain}_concept_id", domain
         asked = None if wanted is None else {snake_key(each) for each in wanted}
-        rows = self.read_table(table, None if asked is None else _needs(asked, name, copies, concepts), None)
+        needed = None if asked is None else _needs(asked, name, date, copies, concepts)
+        rows = with_iso_dates(self.read_table(table, needed, None))
         plain = [snake_key(each) for each in rows.data.column_names]
         stems = [each.removesuffix("_concept_id") for each in plain if each.endswith("_concept_id")]
         for column, original in copies.items():
-            rows = rows.with_column(column, rows.column(original)) if rows.has(original) else rows
+            rows = rows.with_copy(column, original) if rows.has(original) else rows
+        if domain:
+            rows = with_times(rows, date, asked)
+        if "operator" in stems:
+            distinct, index = combinations(rows, ["operator_concept_id"])
+            rows = rows.with_column(COMPARATOR, coded([_OPERATORS.get(_id(id)) for (id,) in distinct], index))
         for column, stem in ({stem: stem for stem in stems} | concepts).items():
-            if stem in stems and (asked is None or column in asked):
-                rows = rows.with_column(column, cdm.names(rows, stem))
+            given = stem in stems or (stem == "value_as" and any(map(rows.has, _concept_columns(stem)[2:4])))
+            if given and (asked is None or column in asked):
+                names, ids = cdm.names(rows, stem)
+                rows = rows.with_column(column, names)
+                rows = rows if asked is None else rows.with_column(concepts_column(column), ids)
         if domain and section.selects_codes:
             rows = rows.with_column(ALIASES, cdm.aliases(rows, domain))
         if domain and rows.has(f"{name}_id") and (asked is None or "cost" in asked):
@@ -72,20 +94,46 @@ class Omop:
         return replace(rows, header=(*rows.header, *rows.data.column_names))
 
 
-def _needs(asked: set[str], table: str, copies: dict[str, str], concepts: dict[str, str]) -> list[str]:
+def _needs(
+    asked: set[str], table: str, date: str, copies: dict[str, str], concepts: dict[str, str]
+) -> list[str]:
     stems = [concepts.get(column, column) for column in (*asked, "name")]
-    columns = [column for stem in stems for column in _concept_columns(stem)]
     return [
         *asked,
         *(copies[each] for each in asked & copies.keys()),
-        *columns,
+        *(column for stem in stems for column in _concept_columns(stem)),
+        *[date, date + "time"] * bool(date and asked & {"time", "datetime"}),
+        *["operator_concept_id"] * bool(asked & {"value", "value_as_number", COMPARATOR}),
         *[f"{table}_id"] * ("cost" in asked),
     ]
 
 
-def _concept_columns(stem: str) -> tuple[str, str, str]:
-    text = "value_as_string" if stem == "value_as" else f"{stem}_source_value"
-    return f"{stem}_concept_id", f"{stem}_source_concept_id", text
+def _concept_columns(stem: str) -> tuple[str, ...]:
+    words = ("value_as_string", "value_source_value", "value_as_number")
+    return (
+        f"{stem}_concept_id",
+        f"{stem}_source_concept_id",
+        *(words if stem == "value_as" else [f"{stem}_source_value"]),
+    )
+
+
+def _coded_as(rows: Table, stem: str) -> tuple[list[tuple[str, str, str]], Array]:
+    """Each distinct concept, source concept and source's words, and each row's place among them."""
+
+    def words(own: str, source: str = "", number: str = "") -> str:
+        """A numeric result's source value only repeats the number."""
+        return next(
+            (each for each in (own, source * is_missing(number)) if each == "-" or not is_missing(each)), ""
+        )
+
+    distinct, index = combinations(rows, _concept_columns(stem))
+    return [(_id(concept), _id(other), words(*said)) for concept, other, *said in distinct], index
+
+
+def _id(text: str) -> str:
+    """A concept's id, even one that was saved as a float; or nothing, as for "NULL"."""
+    found = _ID.fullmatch(text)
+    return found[1] if found else ""
 
 
 @dataclass(frozen=True)
@@ -96,9 +144,12 @@ class _Cdm:
     schema: str
     section: Source
 
-    def names(self, rows: Table, stem: str) -> pa.Array:
-        """The standard concept's name; else the source concept's, the source's own words, or the id."""
-        distinct, index = combinations(rows, _concept_columns(stem))
+    def names(self, rows: Table, stem: str) -> tuple[pa.Array, pa.Array]:
+        """The standard concept's name; else the source concept's, the source's own words, or the id.
+
+        With it comes the standard concept's id, where that gave the name.
+        """
+        distinct, index = _coded_as(rows, stem)
         concepts = self._concepts(id for each in distinct for id in each[:2])
 
         def name(concept: str, source_concept: str, words: str) -> str:
@@ -109,11 +160,12 @@ class _Cdm:
                 words if concept in ("", "0") or words[:1].isalpha() or " " in words else f"concept {concept}"
             )
 
-        return coded([name(*each) for each in distinct], index)
+        ids = [concept if concept in concepts else "" for concept, *_ in distinct]
+        return coded([name(*each) for each in distinct], index), coded(ids, index)
 
     def aliases(self, rows: Table, stem: str) -> pa.Array:
         """The concept's id, "Vocabulary/code" of it and of its source concept, and its chosen ancestors."""
-        distinct, index = combinations(rows, _concept_columns(stem))
+        distinct, index = _coded_as(rows, stem)
         concepts, ancestors = self._concepts(id for each in distinct for id in each[:2]), self._ancestors()
         aliases = [
             [concept, f"source/{words}", *(concepts[id][1] for id in (concept, other) if id in concepts)]
@@ -150,7 +202,10 @@ class _Cdm:
         columns = ("ancestor_concept_id", "descendant_concept_id")
         if not self.section.ancestors:
             return {}
-        found = self._optional("concept_ancestor", columns, (columns[0], _integers(self.section.ancestors)))
+        among = (columns[0], _integers(self.section.ancestors))
+        schema, dot, _ = (self.section.vocabulary or "").rpartition(".")
+        places = dict.fromkeys((f"{schema}{dot}concept_ancestor", "concept_ancestor"))
+        found = next(filter(None, (self._optional(table, columns, among) for table in places)), None)
         ancestors: dict[str, list[str]] = {}
         for ancestor, descendant in [] if found is None else combinations(found, columns)[0]:
             ancestors.setdefault(descendant, []).append(ancestor)

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from treatwise.errors import TreatwiseError
 from treatwise.records.dates import SECONDS_A_DAY
+from treatwise.records.formats.statements import ONLY_READS
 from treatwise.records.numbers import WITH_UNIT, read_numbers
 from treatwise.records.spelling import is_missing
 from treatwise.records.table import Cells, Table, matching
@@ -24,6 +25,7 @@ _SEALED: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
+    "temp_directory": "",  # a query could open the files there, and would spill patients' rows into it
 }
 _CATEGORIES = ("one_of", "any_of", "categorical")
 _SHORTEST = r"^-?\d+(\.\d*[1-9])?$"
@@ -45,10 +47,10 @@ def run_query(section: Source, name: str, open_table: Callable[[str], Table]) ->
     with duckdb.connect(config=_SEALED) as database:
         try:
             database.execute("SET TimeZone = 'UTC'; SET lock_configuration = true")
-            if database.extract_statements(query)[-1].type != duckdb.StatementType.SELECT:
-                raise TreatwiseError("is not a SELECT.", "A query can only read.", origin)
+            if [each.type for each in database.extract_statements(query)] != [duckdb.StatementType.SELECT]:
+                raise TreatwiseError("is not a SELECT alone.", ONLY_READS, origin)
             data = _answer(database, query, typed)
-        except (duckdb.Error, IndexError) as error:
+        except duckdb.Error as error:
             problem = " ".join(str(error).split("\n\n")[0].split())
             raise TreatwiseError(
                 f"failed: {problem}", "The section's own table is `source`.", origin
