@@ -37,6 +37,7 @@ def read_records(
 
     def open_section(sources: Sources, name: str, section: Source) -> tuple[Table, Source] | None:
         try:
+            section = sources.unclashed(name, section)
             return sources.open(name, section, named_columns(section)), section
         except AbsentTable:
             if like is None or name == "patients":

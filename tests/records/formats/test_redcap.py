@@ -1,6 +1,6 @@
 import pytest
 
-from tests.records.studies import facts, read, values
+from tests.records.studies import facts, read, reasons, values
 from treatwise.errors import TreatwiseError
 
 DICTIONARY = """field_name,form_name,field_type,select_choices_or_calculations
@@ -57,3 +57,67 @@ def test_labels_that_are_numbers_win_over_their_codes(tmp_path, doses, numbers):
 def test_the_codes_of_a_choice_are_never_taken_for_times(tmp_path):
     with pytest.raises(TreatwiseError, match="Baseline"):
         read_choices(tmp_path, "1, Baseline | 2, Later", "1, Low | 2, High")
+
+
+HERE = 'source = "."\nformat = "redcap"\n'
+CARE = 'therapies.d = { table = "care", any_of = ["drug"] }\n'
+FIELDS = DICTIONARY.splitlines()[0] + ",text_validation_type_or_show_slider_number\nid,intake,text,,\n"
+AGE_AND_DRUG = FIELDS + "age,intake,text,,\ndrug,care,text,,\n"
+SCHEDULE = "event_name,arm_num,unique_event_name,day_offset\n" + "".join(
+    f"{name},{arm},{name},{day}\n"
+    for name, arm, day in (("a", 1, 0), ("b", 1, 7), ("c", 1, 90), ("x", 2, 0), ("y", 2, 7))
+)
+ROWS = "id,redcap_event_name,redcap_repeat_instrument,redcap_repeat_instance,age,drug\n"
+
+
+def test_each_instance_of_a_repeating_event_is_a_visit(tmp_path):
+    data = ROWS + "1,c,,,,last\n1,b,,3,,third\n1,b,,1,,first\n1,b,,2,,second\n2,c,,,,other\n"
+    records = read(tmp_path, HERE + CARE, dictionary=AGE_AND_DRUG, events=SCHEDULE, data=data)
+    assert [(fact[1], fact[2][7:]) for fact in facts(records)] == [
+        *[(1, "first"), (2, "second"), (3, "third"), (4, "last")],
+        (2, "other"),
+    ]
+    by_day = read(tmp_path, HERE + 'time = "day"\n' + CARE)
+    assert ([fact[1] for fact in facts(by_day)], reasons(by_day)) == ([7, 90, 90], {("d", "no date"): 2})
+
+
+def test_a_record_begins_at_its_own_first_event_and_goes_on_through_its_arms(tmp_path):
+    data = ROWS + "1,x,,,,p\n1,y,,,41,q\n1,a,,,40,\n2,b,,,50,r\n3,x,care,1,,s\n3,y,,,60,\n"
+    study = HERE + CARE + 'patients.features = ["age"]'
+    records = read(tmp_path, study, dictionary=AGE_AND_DRUG, events=SCHEDULE, data=data)
+    assert values(records.features["age"]) == [40, 50, None]
+    assert [fact[:2] for fact in facts(records)] == [("1", 1), ("1", 2), ("2", 1), ("3", 0)]
+
+
+@pytest.mark.parametrize("name", ["patient", "visit", "event", "arm", "day"])
+def test_a_field_keeps_its_name_and_changes_no_id_or_time(tmp_path, name):
+    dictionary = FIELDS + f"{name},intake,yesno,,\ndrug,care,text,,\n"
+    data = f"id,redcap_event_name,{name},drug\n7,a,1,\n7,b,,p\n8,a,0,q\n"
+    study = HERE + CARE + f'patients.features = ["{name}", "redcap_event"]'
+    records = read(tmp_path, study, dictionary=dictionary, events=SCHEDULE, data=data)
+    assert [values(column) for column in records.features.values()] == [["Yes", "No"], ["a", "a"]]
+    assert facts(records) == [("7", 1, "d/drug/p"), ("8", 0, "d/drug/q")]
+
+
+def read_field(folder, definition, cells, settings=""):
+    dictionary = FIELDS + f"visit,intake,text,,\nx,intake,{definition}\n"
+    data = "id,visit,x\n" + "".join(f'{id},{id},"{cell}"\n' for id, cell in enumerate(cells))
+    study = f'{HERE}{settings}\ntherapies.any = {{}}\npatients.features = ["x"]'
+    return values(read(folder, study, dictionary=dictionary, data=data).features["x"])
+
+
+def test_missing_data_codes_are_missing_unless_they_are_choices(tmp_path):
+    assert read_field(tmp_path, "text,,", ["70.5", "NASK", "UNK", "NI"]) == [70.5, None, None, None]
+    assert read_field(tmp_path, 'radio,"NP, Nurse | MD, Doctor",', ["NP", "ASKU"]) == ["Nurse", None]
+
+
+@pytest.mark.parametrize(
+    ("validation", "cell", "settings"),
+    [
+        ("number_3dp_comma_decimal", "1,500", ""),
+        ("number_comma_decimal", "1.500", ""),
+        ("number", "1.500", 'decimal = ","'),
+    ],
+)
+def test_the_dictionary_settles_the_decimal_mark(tmp_path, validation, cell, settings):
+    assert read_field(tmp_path, f"text,,{validation}", [cell], settings) == [1.5]

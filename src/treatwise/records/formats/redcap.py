@@ -2,9 +2,9 @@
 
 Choices are shown by their labels, and a checkbox field is one column of labels joined by "|". Rows gain
 `patient`, `event`, `arm`, `visit` (the event's place in its arm, from 0) and `day` (its day offset).
+Each is also there as `redcap_record`, `redcap_event` and so on, since a field of the same name comes first.
 """
 
-from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
@@ -13,9 +13,10 @@ import pyarrow as pa
 
 from treatwise.errors import TreatwiseError
 from treatwise.records.formats.files import TEXT, File, files_in, folder_of, kind_of
+from treatwise.records.formats.redcap_events import EVENT, RECORD, VISIT, are_first, with_events
 from treatwise.records.formats.tables import read_table
 from treatwise.records.reshaping import NOT_SELECTED, coded, combinations
-from treatwise.records.table import Table
+from treatwise.records.table import Table, matching
 from treatwise.study.names import column_key, did_you_mean
 from treatwise.study.source import Source
 
@@ -25,10 +26,15 @@ _DICTIONARY = (
     ("Field Type", "field_type"),
     ("Choices, Calculations, OR Slider Labels", "select_choices_or_calculations"),
     ("Identifier?", "identifier"),
+    ("Text Validation Type OR Show Slider Number", "text_validation_type_or_show_slider_number"),
 )
 """The dictionary's columns, as the web page and as the API name them."""
 _FIXED_CHOICES = {"yesno": "0, No | 1, Yes", "truefalse": "0, False | 1, True"}
-_EVENT = "redcap_event_name"
+_MISSING_CODES = {
+    *("NI", "UNK", "NASK", "ASKU", "NAV", "NAVU", "MSK", "NA", "NP"),
+    *("INV", "OTH", "QS", "QI", "TRC", "UNC", "DER", "PINF", "NINF"),
+}
+"""HL7's null flavours, which REDCap offers as its missing data codes."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,7 @@ class Field:
     kind: str
     choices: dict[str, str]
     identifying: bool
+    validation: str
 
     @property
     def columns(self) -> list[str]:
@@ -72,14 +79,33 @@ class Redcap:
             problem = f"has {len(data)} files with the record id, '{fields[0].name}'."
             raise TreatwiseError(problem, "Give the data file as `source`.", folder)
         rows = tables[place.name if place.name in data else data[0]]
-        rows = rows.with_column("patient", rows.column(fields[0].name))
-        return cls(_with_events(rows, list(tables.values())), fields)
+        rows = with_events(rows.with_copy(RECORD, fields[0].name), list(tables.values()))
+        own = {column_key(field.name) for field in fields}
+        for name in ("event", "arm", "visit", "day"):
+            if rows.has(f"redcap_{name}") and not (name in own or rows.has(name)):
+                rows = rows.with_copy(name, f"redcap_{name}")
+        return cls(rows, fields)
+
+    def unclashed(self, section: Source, stated: Source) -> Source:
+        """A completed section, with another name for an id or a default time that a field is named like."""
+        own = {column_key(field.name) for field in self.fields[1:]}
+        if "patient" in own and column_key(section.id_column) == "patient":
+            section = section.model_copy(update={"id": RECORD})
+        if "visit" in own and stated.time is None and self.data.has(VISIT):
+            section = section.model_copy(update={"time": VISIT})
+        return section
 
     def read(self, table: str | None, section: Source, wanted: Collection[str] | None) -> Table:
         """`table` is "records" for each record's first event, an instrument, or none for every row."""
         rows = self._first_events() if table == "records" else self._filled(table) if table else self.data
-        for field in self.fields:
+        if column_key(section.id_column) == "patient" or not rows.has("patient"):
+            rows = rows.with_copy("patient", RECORD)
+        for field in self.fields[1:]:
             asked = wanted is None or column_key(field.name) in map(column_key, wanted)
+            if column_key(field.name) == column_key(section.id_column) == "patient":
+                continue
+            if asked and rows.has(field.name):
+                rows = _with_decimal_mark(_without_missing_codes(rows, field), field)
             timing = column_key(field.name) == column_key(section.time_column)  # its codes only give an order
             labelled = timing or section.shows_labels(field.name, field.choices.values())
             if field.choices and labelled and asked and any(map(rows.has, field.columns)):
@@ -89,19 +115,11 @@ class Redcap:
     def _first_events(self) -> Table:
         """Later events are left to timed sections: as features they would be later knowledge."""
         rows = self.data
-        distinct, index = combinations(rows, ("redcap_repeat_instrument", "redcap_repeat_instance", "visit"))
-        later = np.array(
-            [
-                bool(form) or instance not in ("", "1") or visit not in ("", "0")
-                for form, instance, visit in distinct
-            ],
-            dtype=bool,
-        )
-        if rows.has(_EVENT) and not rows.has("visit"):
+        if rows.has(EVENT) and not rows.has(VISIT):
             raise TreatwiseError(
                 "has events, but no file that orders them.", "Download the events there.", rows.origin
             )
-        return rows.without(later[index], NOT_SELECTED)
+        return rows.without(~are_first(rows), NOT_SELECTED)
 
     def _filled(self, form: str) -> Table:
         forms = {column_key(field.form): field.form for field in self.fields}
@@ -121,11 +139,11 @@ def _fields(dictionary: Table) -> list[Field]:
     columns = [next(filter(dictionary.has, names), names[0]) for names in _DICTIONARY]
     distinct, index = combinations(dictionary, columns)
     fields = []
-    for name, form, kind, choices, identifying in (distinct[place] for place in index):
+    for name, form, kind, choices, identifying, validation in (distinct[place] for place in index):
         listed = _FIXED_CHOICES.get(kind, choices if kind in ("radio", "dropdown", "checkbox") else "")
         pairs = (choice.partition(",") for choice in listed.split("|") if "," in choice)
         labels = {code.strip(): label.strip() for code, _, label in pairs}
-        fields.append(Field(name, form, kind, labels, bool(identifying)))
+        fields.append(Field(name, form, kind, labels, bool(identifying), validation))
     return fields
 
 
@@ -141,28 +159,18 @@ def _labels(rows: Table, field: Field) -> pa.Array:
     return coded(["|".join(each) for each in ticked], index)
 
 
-def _with_events(rows: Table, tables: list[Table]) -> Table:
-    events = next(
-        (table for table in tables if table.has("unique_event_name") and table.has("event_name")), None
-    )
-    if events is None or not rows.has(_EVENT):
+def _without_missing_codes(rows: Table, field: Field) -> Table:
+    """A code that is one of the field's own choices is that choice."""
+    cells = rows.cells(field.name)
+    texts = cells.texts.to_pylist()
+    if not (marks := _MISSING_CODES.intersection(texts).difference(field.choices)):
         return rows
-    arms = [table for table in tables if table.has("arm_num") and table.has("name")]
-    arm_names = {each[0]: each[1] for arm in arms for each in combinations(arm, ("arm_num", "name"))[0]}
-    distinct, index = combinations(events, ("unique_event_name", "event_name", "arm_num", "day_offset"))
-    seen: Counter[str] = Counter()
-    about = {}
-    for unique, name, arm, day in (distinct[place] for place in index):
-        about[unique] = (name, arm_names.get(arm, arm), str(seen[arm]), day)
-        seen[arm] += 1
-    cells = rows.cells(_EVENT)
-    unknown = np.array([text not in ("", *about) for text in cells.texts.to_pylist()], dtype=bool)
-    if unknown.any():
-        raise cells.refuse(
-            unknown, "is not among the project's events.", "Export the data raw, not as labels."
-        )
-    for place, column in enumerate(("event", "arm", "visit", "day")):
-        if not rows.has(column):
-            values = [about[text][place] if text else "" for text in cells.texts.to_pylist()]
-            rows = rows.with_column(column, coded(values, cells.index))
-    return rows
+    return rows.with_column(field.name, coded(["" if text in marks else text for text in texts], cells.index))
+
+
+def _with_decimal_mark(rows: Table, field: Field) -> Table:
+    """REDCap writes no mark between thousands, and an export may turn a field's commas into points."""
+    if "comma_decimal" in field.validation and matching(rows.cells(field.name).texts, ",").any():
+        return rows.with_decimal(",", [field.name])
+    numeric = field.kind == "calc" or field.validation.startswith(("number", "float"))
+    return rows.with_decimal(".", [field.name]) if numeric else rows
