@@ -2,14 +2,14 @@
 
 from treatwise.errors import TreatwiseError
 
+_USUAL = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+
 
 def encoding_of(content: bytes, file: object) -> str:
     """UTF-8, UTF-16 or Windows-1252: whichever `content`, a file or its first whole lines, is written in."""
-    from charset_normalizer import from_bytes
+    import chardet
 
-    usual = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
-    matches = from_bytes(content, cp_isolation=usual, threshold=10, preemptive_behaviour=False)
-    if not matches:
+    encoding = chardet.detect(content, include_encodings=_USUAL, max_bytes=len(content) + 1)["encoding"]
+    if encoding is None:
         raise TreatwiseError("is not text in a usual encoding.", "Save it as UTF-8, or set `encoding`.", file)
-    best, *others = (match.encoding for match in matches)
-    return "utf_8" if best == "cp1252" and "utf_8" in others else best  # it ranks "â‰¥65" above "≥65"
+    return encoding

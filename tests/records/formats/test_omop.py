@@ -165,3 +165,13 @@ def test_a_name_that_a_model_or_the_study_uses_keeps_its_meaning(tmp_path):
     assert names(read(tmp_path, HERE + DRUGS + 'synonyms = { antibiotics = "any" }')) == ["any"] * 2
     parts = read(tmp_path, HERE + DRUGS + 'split.name = "+"', drug_exposure=exposures(13, 14))
     assert names(parts) == ["a", "b", "a", "c"]
+
+
+def test_quotes_in_athenas_names_swallow_no_rows(tmp_path):
+    drugs = ['"Cold and flu relief', "warfarin", 'Gauze pad 4"']
+    concept = "concept_id\tconcept_name\tconcept_code\n" + "".join(
+        f"{id}\t{name}\t{id}\n" for id, name in enumerate(["filler"] * 150 + drugs)
+    )
+    assert (
+        names(read(tmp_path, HERE + DRUGS, drug_exposure=exposures(150, 151, 152), concept=concept)) == drugs
+    )

@@ -1,7 +1,9 @@
 """CSV, TSV and their relatives, read as text: what a cell means is decided later, in one place."""
 
+import codecs
 import csv
 import io
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -16,12 +18,23 @@ from treatwise.errors import TreatwiseError
 from treatwise.records.formats.files import File, opened
 from treatwise.records.formats.header import ROWS_SEARCHED, Header, find_header
 from treatwise.records.table import Table, unified
+from treatwise.study.names import column_key
 from treatwise.study.source import Source
 from treatwise.study.text import encoding_of
 
 SEPARATORS = ",\t;|"
 BLOCK = 2**23
 _TEXT = pa.dictionary(pa.int32(), pa.string())
+_SAMPLE = 2**16
+_INSIDE = r'(?:[^"\t\r\n]|"")*+'
+_OPEN_OVER_ROWS = re.compile(
+    rf"""
+    "(?: (?<=\t") | (?<![^\r\n]")(?![\t\r\n]) ) {_INSIDE}
+    (?: (?:\t{_INSIDE})++ [\r\n] | (?:[\r\n]{_INSIDE})++ \t )
+    """,
+    re.VERBOSE,
+)
+"""A quote that opens a cell and is still open after both a tab and the end of a line."""
 
 
 @dataclass(frozen=True)
@@ -29,9 +42,8 @@ class _Layout:
     separator: str
     header: Header
     header_lines: int
-    even_rows: int
-    quoted: bool = True
-    text: pa.DataType = _TEXT
+    quoted: bool
+    text: pa.DataType
 
 
 def read_delimited(file: File, source: Source, wanted: Collection[str] | None, repetitive: bool) -> Table:
@@ -42,9 +54,9 @@ def read_delimited(file: File, source: Source, wanted: Collection[str] | None, r
     if not "".join(head).strip("\ufeff \r\n"):
         raise TreatwiseError("is empty.", "Export it again; a table with no rows still has a header.", file)
     head[0] = head[0].removeprefix("\ufeff")
-    layouts = [_layout(head, separator, wanted) for separator in source.separator or SEPARATORS]
-    layout = max(layouts, key=lambda each: (each.header.matches, each.even_rows, len(each.header.names)))
-    layout = layout if repetitive else replace(layout, text=pa.string())
+    separator = source.separator or _separator(head, wanted or [source.id_column], file)
+    quoted = separator != "\t" or _quotes_enclose_cells(file, encoding)
+    layout = _layout(head, separator, quoted, wanted, _TEXT if repetitive else pa.string())
     header, places = layout.header, layout.header.places(wanted)
     if layout.header_lines == len(head) < ROWS_SEARCHED:
         data = pa.table([pa.array([], pa.string())] * len(places), list(map(str, places)))
@@ -79,25 +91,50 @@ def _as_text(file: File, encoding: str) -> Iterator[io.TextIOWrapper]:
         ) from error
 
 
-def _layout(head: list[str], separator: str, wanted: Collection[str] | None) -> _Layout:
+def _separator(head: list[str], wanted: Collection[str], file: File) -> str:
+    """One of the marks in the line that has the `wanted` names, or in any line. The lines above it are titles."""
+    names = set(map(column_key, wanted))
+    cells = (re.split(f'["{SEPARATORS}]', line) for line in head)
+    named = [len(names.intersection(map(column_key, each))) for each in cells]
+    first = named.index(max(named))
+    sample = "".join(head[first:])[:_SAMPLE]
+    marks = [mark for mark in SEPARATORS if mark in (head[first] if any(named) else sample)]
+    if len(marks) < 2:
+        return "".join(marks) or ","
+    from clevercsv import Detector
+
+    dialect = Detector().detect(sample, delimiters=marks, method="consistency")
+    if dialect is None:
+        problem = f"could have its cells separated by {' or '.join(map(repr, marks))}."
+        raise TreatwiseError(problem, "Set `separator`.", file)
+    return str(dialect.delimiter or marks[0])
+
+
+def _quotes_enclose_cells(file: File, encoding: str) -> bool:
+    """Between tabs, quoting is optional: Athena's vocabularies, for one, have names that begin with a quote."""
+    with _as_text(file, encoding) as text:
+        return not any(map(_OPEN_OVER_ROWS.search, iter(lambda: text.read(BLOCK) + text.readline(BLOCK), "")))
+
+
+def _layout(
+    head: list[str], separator: str, quoted: bool, wanted: Collection[str] | None, text: pa.DataType
+) -> _Layout:
     csv.field_size_limit(BLOCK * ROWS_SEARCHED)
-    reader = csv.reader(head, delimiter=separator, skipinitialspace=separator != " ")
+    reader = csv.reader(
+        head, delimiter=separator, skipinitialspace=separator != " ", quotechar='"' if quoted else None
+    )
     rows, lines = zip(*((row or [""], reader.line_num) for row in reader), strict=True)
     header = find_header(rows, wanted)
-    even = sum(len(row) == len(header.names) > 1 for row in rows)
-    return _Layout(separator, header, lines[header.end - 1], even)
+    return _Layout(separator, header, lines[header.end - 1], quoted, text)
 
 
 def _body(file: File, encoding: str, layout: _Layout, places: list[int], lines: int) -> pa.Table:
-    """A quote left open would swallow rows. It is refused, except between tabs, where quoting is optional."""
+    """A quote left open would swallow rows, and is refused."""
     data, uneven = _parse(file, encoding, layout, places)
     swallowed = data is None or lines > layout.header_lines + len(data) + len(uneven)
-    if swallowed and (row := _row_of_open_quote(file, encoding, layout.separator)):
-        if layout.separator != "\t":
-            remedy = 'Close the quote, or write a quote inside a cell as "".'
-            raise TreatwiseError("has a quotation mark that is not closed.", remedy, file, row)
-        layout = replace(layout, quoted=False)
-        data, uneven = _parse(file, encoding, layout, places)
+    if swallowed and layout.quoted and (row := _row_of_open_quote(file, encoding, layout.separator)):
+        remedy = 'Close the quote, or write a quote inside a cell as "".'
+        raise TreatwiseError("has a quotation mark that is not closed.", remedy, file, row)
     if data is None:
         remedy = "Check that it is a table in one encoding, and that no row is longer than 8 MB."
         raise TreatwiseError("cannot be read as a table.", remedy, file)
@@ -119,7 +156,7 @@ def _parse(
         block_size=BLOCK,
         skip_rows=layout.header_lines,
         column_names=names,
-        encoding="utf8" if encoding == "utf_8" else encoding,
+        encoding="utf8" if codecs.lookup(encoding).name in ("ascii", "utf-8", "utf-8-sig") else encoding,
     )
     parsing = arrow_csv.ParseOptions(
         delimiter=layout.separator,
