@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -126,3 +127,21 @@ def test_mistakes_get_one_line_and_lose_nothing(run, model, small_study):
 def test_the_demo_spares_files_that_are_not_its_own(run, tmp_path):
     (tmp_path / "clinic").mkdir()
     assert "would overwrite" in run("demo", "--out", tmp_path)[2]
+
+
+def test_evaluate_refuses_a_strangers_file_before_any_work(run, small_study, tmp_path, monkeypatch):
+    monkeypatch.setattr("treatwise.evaluate", None)
+    (tmp_path / "predictions.csv").write_text("mine")
+    code, _, error = run("evaluate", small_study, "--out", tmp_path)
+    assert (code, "predictions.csv: exists" in error) == (1, True)
+    assert (tmp_path / "predictions.csv").read_text() == "mine"
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="no device plays a full disk")
+@pytest.mark.parametrize("options", [["--json"], [], ["--patient", "P0-0005"]])
+def test_a_full_disk_gets_one_line(model, small_study, options):
+    command = [sys.executable, "-m", "treatwise", "recommend", model, small_study, *options]
+    with Path("/dev/full").open("wb") as full:
+        result = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert "The output is incomplete" in result.stderr

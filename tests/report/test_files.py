@@ -1,4 +1,7 @@
 import json
+import signal
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -109,3 +112,36 @@ def test_a_model_card_reads_the_evaluation_back(evaluation, tmp_path):
         read_validation(tmp_path)
     evaluation.write(tmp_path)
     assert read_validation(tmp_path) == evaluation.validation
+
+
+@pytest.mark.parametrize("name", ["results.json", "report.html", "predictions.csv", "tables/new.csv"])
+def test_a_strangers_file_is_not_replaced(tmp_path, name):
+    (tmp_path / "tables").mkdir()
+    (tmp_path / name).write_text('{"mine": 1}')
+    with pytest.raises(TreatwiseError, match="not from an earlier run"):
+        write(tmp_path, "new", rows={"predictions.csv": lambda path: path.write_text("x")})
+    assert contents(tmp_path) == {name: b'{"mine": 1}'}
+
+
+def stopped_while_writing(folder, ending):
+    script = f"""
+import pathlib, signal
+from treatwise.report.files import write_folder
+rows = {{"predictions.csv": lambda path: path.write_text("rows")}}
+rows["forecasts.csv"] = lambda path: signal.raise_signal({ending})
+write_folder(pathlib.Path({str(folder)!r}), "page", {{}}, [], rows)
+"""
+    return subprocess.run([sys.executable, "-c", script], check=False).returncode
+
+
+def test_a_terminated_run_leaves_no_file(tmp_path):
+    assert stopped_while_writing(tmp_path, signal.SIGTERM) == 128 + signal.SIGTERM
+    assert contents(tmp_path) == {}
+
+
+def test_the_next_run_removes_what_a_killed_one_left(tmp_path):
+    (tmp_path / ".0123abcd.mine.txt").write_text("mine")
+    stopped_while_writing(tmp_path, signal.SIGKILL)
+    assert b"rows" in contents(tmp_path).values()
+    write(tmp_path)
+    assert set(contents(tmp_path)) == {"report.html", "results.json", ".0123abcd.mine.txt"}

@@ -28,9 +28,15 @@ def evaluate(
     cluster: Cluster = None,
 ) -> None:
     """Score the models on held-out patients, and write the report."""
+    from treatwise.report.files import require_ours
+
+    loaded = treatwise.load_study(study)
+    require_ours(
+        out, ["results.json", "report.html", "predictions.csv", *["forecasts.csv"] * bool(loaded.plan)]
+    )
     with treatwise.showing_progress(), treatwise.on_cluster(cluster):
         evaluation = treatwise.evaluate(
-            study, split=split, by=by, paper=paper, model=model, resume_in=out, seed=seed
+            loaded, split=split, by=by, paper=paper, model=model, resume_in=out, seed=seed
         )
         report = evaluation.write(out)
     typer.echo(f"{evaluation}\n\nReport: {report}")

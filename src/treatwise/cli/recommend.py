@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import treatwise
-from treatwise.cli.shell import Cluster, ModelFile, StudyFile, warn
+from treatwise.cli.shell import Cluster, ModelFile, StudyFile, printing, warn
 
 
 def recommend(
@@ -42,7 +42,7 @@ def recommend(
     recommendations = fitted.recommend_each(
         records, patient or None, at, given=given, explain=explain, findings=carried
     )
-    with treatwise.on_cluster(cluster):
+    with treatwise.on_cluster(cluster), printing():
         if database:
             from treatwise.model.write_back import write_recommendations
 

@@ -1,8 +1,11 @@
 """Arguments and messages that several commands share."""
 
+import errno
 import os
+import sys
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -39,6 +42,22 @@ def warn(findings: Iterable[Finding]) -> None:
     for finding in dict.fromkeys(findings):
         if finding.severity == "warning":
             typer.echo(textwrap.fill(f"Warning: {finding.message}", 100, subsequent_indent="  "), err=True)
+
+
+@contextmanager
+def printing() -> Iterator[None]:
+    """Turn a full disk behind standard output into a message."""
+    try:
+        yield
+        sys.stdout.flush()
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        with suppress(OSError):  # or Python would try again as it ends, and complain
+            sys.stdout.close()
+        raise TreatwiseError(
+            f"The output is incomplete: {error.strerror}.", "Send it to a disk with room."
+        ) from error
 
 
 def require_model_path(path: Path) -> None:

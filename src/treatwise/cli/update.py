@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import treatwise
+from treatwise.atomic import sole_writer
 from treatwise.cli.serve import ServiceDatabase
 from treatwise.cli.shell import ModelFile, StudyFile, require_model_path, warn
 
@@ -18,13 +19,15 @@ def update(
 ) -> None:
     """Let a plan learn from new outcomes, without refitting."""
     require_model_path(out)
-    earlier = treatwise.load_model(model)
-    loaded = treatwise.load_study(study)
-    records = earlier.read(loaded)
-    if service:
-        from treatwise.service.histories import with_service
+    # Updates of one file take turns, each learning on top of the last. Any other would undo the one it waited for.
+    with sole_writer(out, wait=out.resolve() == model.resolve()):
+        earlier = treatwise.load_model(model)
+        loaded = treatwise.load_study(study)
+        records = earlier.read(loaded)
+        if service:
+            from treatwise.service.histories import with_service
 
-        records = with_service(loaded, records, service)
-    warn(records.findings)
-    earlier.update(records).save(out)
+            records = with_service(loaded, records, service)
+        warn(records.findings)
+        earlier.update(records).save(out)
     typer.echo(f"Wrote {out}. Its verdict and validation are marked stale until it is fitted again.")

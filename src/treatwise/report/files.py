@@ -1,8 +1,9 @@
 """A folder of results: written whole or not at all, with nothing left over from an earlier run."""
 
 import json
+import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
-from treatwise.atomic import replacing
+from treatwise.atomic import replacing, scratch_files, sole_writer, tidying_up
 from treatwise.errors import TreatwiseError
 from treatwise.model.card import Validation
 from treatwise.report.document import Section
@@ -36,31 +37,48 @@ def write_folder(
 ) -> Path:
     """Write report.html, results.json, the sections' tables and the files of `rows`. Return the page's path.
 
-    No file takes its place until all are written. Then those that only the last run listed are removed.
+    No file takes its place until all are written. Then those that only the last run listed are removed,
+    with whatever a killed run left.
     """
     writers: dict[str, Writer] = {**rows, "report.html": partial(_write_text, page)}
     for section in sections:
         for key, table in section.tables.items():
             writers[f"tables/{re.sub('[^a-z0-9]+', '-', key.lower())}.csv"] = partial(write_table, table)
-    stale = [
-        name
-        for name in earlier_results(folder).get("files", ())
-        if _OURS.fullmatch(str(name)) and name not in writers
-    ]
     listing = json.dumps({**results, "files": sorted(writers)}, indent=1, allow_nan=False)
     writers = {"results.json": partial(_write_text, listing), **writers}
-    with ExitStack() as pending:
-        for name, write in writers.items():
-            write(pending.enter_context(replacing(folder / name)))
-    for name in stale:
-        try:
-            (folder / name).unlink(missing_ok=True)
-        except OSError as error:
-            problem = f"is left from an earlier run and cannot be removed ({error.strerror})."
-            raise TreatwiseError(
-                problem, "Close or delete it: the new results are written.", folder / name
-            ) from error
+    with tidying_up(), sole_writer(folder / "results.json"):
+        require_ours(folder, writers)
+        earlier = map(str, earlier_results(folder).get("files", ()))
+        stale = [folder / name for name in earlier if _OURS.fullmatch(name) and name not in writers]
+        stale += [
+            scratch
+            for scratch, path in (*scratch_files(folder), *scratch_files(folder / "tables"))
+            if (name := path.relative_to(folder).as_posix()) in writers or _OURS.fullmatch(name)
+        ]
+        with ExitStack() as pending:
+            for name, write in writers.items():
+                write(pending.enter_context(replacing(folder / name)))
+        for path in stale:
+            _remove(path)
     return folder / "report.html"
+
+
+def require_ours(folder: Path, names: Iterable[str]) -> None:
+    """Refuse to replace any of these files in `folder` unless an earlier run wrote it."""
+    earlier = earlier_results(folder)
+    ours = ["results.json", *earlier["files"]] if earlier else []
+    for name in names:
+        if name not in ours and os.path.lexists(folder / name):
+            problem = "exists, and is not from an earlier run of treatwise."
+            raise TreatwiseError(problem, "Choose another folder, or remove it.", folder / name)
+
+
+def _remove(path: Path) -> None:
+    try:
+        path.unlink(missing_ok=True)
+    except OSError as error:
+        problem = f"is left from an earlier run and cannot be removed ({error.strerror})."
+        raise TreatwiseError(problem, "Close or delete it: the new results are written.", path) from error
 
 
 def _write_text(text: str, path: Path) -> None:

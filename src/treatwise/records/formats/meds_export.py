@@ -10,6 +10,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from treatwise.arrays import Array
+from treatwise.atomic import tidying_up
 from treatwise.errors import TreatwiseError
 from treatwise.records.dates import SECONDS_A_DAY
 from treatwise.records.folds import patient_folds
@@ -30,12 +31,13 @@ def write_meds(records: Records, folder: Path, name: str) -> None:
         if folder.exists() and (folder.is_file() or any(folder.iterdir())):
             raise TreatwiseError("already exists.", "Choose a new folder.", folder)
         folder.parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=f".{folder.name}.", dir=folder.parent))
-        try:
-            _write(records, scratch, name)
-            scratch.replace(folder)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+        with tidying_up():
+            scratch = Path(tempfile.mkdtemp(prefix=f".{folder.name}.", dir=folder.parent))
+            try:
+                _write(records, scratch, name)
+                scratch.replace(folder)
+            finally:
+                shutil.rmtree(scratch, ignore_errors=True)
     except OSError as error:
         raise TreatwiseError(
             f"cannot be written ({error.strerror}).", "Choose another path.", folder

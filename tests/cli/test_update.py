@@ -1,0 +1,35 @@
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import treatwise
+from tests.records.studies import VISITS
+from treatwise.atomic import sole_writer
+from treatwise.cli.update import update
+from treatwise.errors import TreatwiseError
+
+
+def cohort(folder, name):
+    chance = random.Random(name)
+    rows = (
+        f"{name}{patient},{visit},{chance.randint(10, 40)},{chance.choice(['Therapy', 'Drug'])}\n"
+        for patient in range(60)
+        for visit in range(4)
+    )
+    (folder / f"{name}.csv").write_text("patient,time,bdi,care\n" + "".join(rows))
+    (folder / f"{name}.toml").write_text(VISITS.replace("visits.csv", f"{name}.csv"))
+    return folder / f"{name}.toml"
+
+
+def test_two_updates_of_one_model_at_once_are_both_learned(tmp_path):
+    treatwise.fit(cohort(tmp_path, "first")).save(model := tmp_path / "model")
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda study: update(model, study, model), [cohort(tmp_path, name) for name in "ab"]))
+    assert len(treatwise.load_model(model).card.provenance.updates) == 2
+    assert not list(tmp_path.glob(".*"))
+
+
+def test_an_update_does_not_replace_what_another_is_writing(tmp_path):
+    with sole_writer(tmp_path / "new"), pytest.raises(TreatwiseError, match="another command"):
+        update(tmp_path / "old", tmp_path / "study.toml", tmp_path / "new")
