@@ -24,6 +24,7 @@ CLEAN = "patient,time,name\n01,1.5,café crème\n02,2,None\n02,3,\n"
         CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", "|"),
+        CLEAN.replace("name", "name,a;b" + " " * 99).replace("None", "None\0"),
         CLEAN.replace(",", "\t").replace("café crème", '"café\ncrème\n"').replace("\n0", "\t\n0"),
         "Drugs, by patient, 2020\n" + CLEAN.replace(",", ";").replace("name", "name;dose, mg"),
         "sep=;\n" + CLEAN.replace(",", ";").replace("1.5", "1,5"),

@@ -17,7 +17,7 @@ from pyarrow import csv as arrow_csv
 from treatwise.errors import TreatwiseError
 from treatwise.records.formats.files import File, opened
 from treatwise.records.formats.header import ROWS_SEARCHED, Header, find_header
-from treatwise.records.table import Table, unified
+from treatwise.records.table import Table, matching, unified
 from treatwise.study.names import column_key
 from treatwise.study.source import Source
 from treatwise.study.text import encoding_of
@@ -26,14 +26,8 @@ SEPARATORS = ",\t;|"
 BLOCK = 2**23
 _TEXT = pa.dictionary(pa.int32(), pa.string())
 _SAMPLE = 2**16
-_INSIDE = r'(?:[^"\t\r\n]|"")*+'
-_OPEN_OVER_ROWS = re.compile(
-    rf"""
-    "(?: (?<=\t") | (?<![^\r\n]")(?![\t\r\n]) ) {_INSIDE}
-    (?: (?:\t{_INSIDE})++ [\r\n] | (?:[\r\n]{_INSIDE})++ \t )
-    """,
-    re.VERBOSE,
-)
+_INSIDE = r'([^"\t\r\n]|"")'
+_OPEN_OVER_ROWS = rf'(\t"|(^|[\r\n])"{_INSIDE}){_INSIDE}*((\t{_INSIDE}*)+[\r\n]|([\r\n]{_INSIDE}*)+\t)'
 """A quote that opens a cell and is still open after both a tab and the end of a line."""
 
 
@@ -97,7 +91,7 @@ def _separator(head: list[str], wanted: Collection[str], file: File) -> str:
     cells = (re.split(f'["{SEPARATORS}]', line) for line in head)
     named = [len(names.intersection(map(column_key, each))) for each in cells]
     first = named.index(max(named))
-    sample = "".join(head[first:])[:_SAMPLE]
+    sample = "".join(head[first:])[:_SAMPLE].replace("\0", "")
     marks = [mark for mark in SEPARATORS if mark in (head[first] if any(named) else sample)]
     if len(marks) < 2:
         return "".join(marks) or ","
@@ -113,7 +107,8 @@ def _separator(head: list[str], wanted: Collection[str], file: File) -> str:
 def _quotes_enclose_cells(file: File, encoding: str) -> bool:
     """Between tabs, quoting is optional: Athena's vocabularies, for one, have names that begin with a quote."""
     with _as_text(file, encoding) as text:
-        return not any(map(_OPEN_OVER_ROWS.search, iter(lambda: text.read(BLOCK) + text.readline(BLOCK), "")))
+        blocks = iter(lambda: text.read(2**20) + text.readline(BLOCK), "")
+        return not any(matching(pa.array([block]), _OPEN_OVER_ROWS)[0] for block in blocks if '"' in block)
 
 
 def _layout(
