@@ -175,3 +175,8 @@ def test_quotes_in_athenas_names_swallow_no_rows(tmp_path):
     assert (
         names(read(tmp_path, HERE + DRUGS, drug_exposure=exposures(150, 151, 152), concept=concept)) == drugs
     )
+
+
+def test_a_source_value_may_look_like_a_missing_mark(tmp_path):
+    rows = EXPOSURES + "1,0,2020-01-01,,NA\n2,0,2020-01-01,,K\n"
+    assert list(read(tmp_path, HERE + DRUGS + 'codes = ["source/NA"]', drug_exposure=rows).ids) == ["1"]

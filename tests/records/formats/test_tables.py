@@ -48,6 +48,7 @@ def test_files_as_people_save_them_give_the_clean_result(tmp_path, content):
     ("content", "message"),
     [
         ("", "is empty"),
+        ("patient;time|name\n1;2|a\n", "could have its cells separated by ';' or '\\|'. Set `separator`"),
         ("Title\n\n" + CLEAN + "03,4,low, then high\n", "row 7: has 4 cells, and the header has 3"),
         ("Title\n\n" + CLEAN + "\n03\n03,soon,a\n", "row 9, column 'time': 'soon'"),
         (CLEAN.replace("None", '"None'), "row 3: has a quotation mark that is not closed"),

@@ -122,9 +122,8 @@ def _coded_as(rows: Table, stem: str) -> tuple[list[tuple[str, str, str]], Array
 
     def words(own: str, source: str = "", number: str = "") -> str:
         """A numeric result's source value only repeats the number."""
-        return next(
-            (each for each in (own, source * is_missing(number)) if each == "-" or not is_missing(each)), ""
-        )
+        own = "" if own == "NULL" else own
+        return own or (source if is_missing(number) else "")
 
     distinct, index = combinations(rows, _concept_columns(stem))
     return [(_id(concept), _id(other), words(*said)) for concept, other, *said in distinct], index
