@@ -10,7 +10,7 @@ import numpy as np
 from treatwise.arrays import Array
 from treatwise.planning.policies.baselines import normalised
 from treatwise.planning.problem.conditions import permitted
-from treatwise.planning.problem.utility import Totals, Utility, state_utility
+from treatwise.planning.problem.utility import NetBenefit, Totals, state_utility
 from treatwise.planning.protocols import Policy
 from treatwise.planning.simulation import DOSES, Response, simulate
 from treatwise.planning.trajectories.courses import Courses, one_hot
@@ -71,7 +71,7 @@ class Clinic:
     whole_scores: bool = True
 
     @cached_property
-    def objective(self) -> Utility:
+    def objective(self) -> NetBenefit:
         return state_utility(self.outcome, self.plan)
 
     @property

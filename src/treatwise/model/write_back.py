@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from treatwise.model.model import Model, timestamp
 from treatwise.model.recommendation import Recommendation
-from treatwise.records.formats.database import write_table
+from treatwise.records.formats.database import sqlite_url, write_table
 from treatwise.records.sources import is_database
 
 _COLUMNS = pa.schema(
@@ -35,5 +35,5 @@ def write_recommendations(
         }
         for each in recommendations
     )
-    url = f"sqlite:///{url}" if is_database(url) and "://" not in url else url
+    url = sqlite_url(url) if is_database(url) and "://" not in url else url
     return write_table(url, table, rows, _COLUMNS)

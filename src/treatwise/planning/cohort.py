@@ -13,7 +13,7 @@ from treatwise.arrays import Array, runs
 from treatwise.planning.policies.usual import UsualCare
 from treatwise.planning.problem.conditions import Facts, barred_by_rules, facts_now
 from treatwise.planning.problem.harms import HarmModel, personal_risks
-from treatwise.planning.problem.utility import Utility
+from treatwise.planning.problem.utility import NetBenefit
 from treatwise.planning.problem.values import Bar
 from treatwise.planning.regression.prognosis import Prognosis
 from treatwise.planning.statespace.dynamics import Beliefs, Dynamics, Track
@@ -32,7 +32,7 @@ _VISITS_AT_ONCE = 50_000
 class CohortModel:
     """It holds no patient's rows. `statistics` are what updates have learned over the `fitted` dynamics."""
 
-    utility: Utility
+    utility: NetBenefit
     usual: UsualCare
     harms: tuple[HarmModel, ...]
     prognosis: Prognosis | None

@@ -17,7 +17,7 @@ from treatwise.planning.paper.engine import PaperEngine
 from treatwise.planning.paper.personal import Foreign
 from treatwise.planning.policies.safe import Greedy, SafeImprovement
 from treatwise.planning.policies.usual import UsualCare
-from treatwise.planning.problem.utility import Utility
+from treatwise.planning.problem.utility import NetBenefit
 from treatwise.planning.problem.values import Choice
 from treatwise.planning.protocols import ChoiceRule
 from treatwise.planning.qlearning.engine import QEngine
@@ -67,7 +67,7 @@ class Planner:
         return f"Planner({self.engine.kind}, {len(plan.actions)} actions, {plan.visits} visits)"
 
     @property
-    def utility(self) -> Utility:
+    def utility(self) -> NetBenefit:
         return self.cohort.utility
 
     @property

@@ -49,8 +49,8 @@ class Trajectories(Protocol):
     def take(self, patients: Array | slice) -> Self: ...
 
 
-class Pricing(Protocol):
-    """The utility, as a choice rule sees it: what is spent, and what difference in outcome is too small to matter."""
+class Utility(Protocol):
+    """What is spent, and what difference in outcome is too small to matter."""
 
     @property
     def actions(self) -> tuple[str, ...]: ...

@@ -8,7 +8,7 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.planning.policies.baselines import ask
-from treatwise.planning.problem.utility import Totals, Utility
+from treatwise.planning.problem.utility import NetBenefit, Totals
 from treatwise.planning.protocols import Policy
 from treatwise.planning.trajectories.chart import Chart
 from treatwise.planning.trajectories.courses import NO_ACTION, Courses, Ending, blank_courses
@@ -89,7 +89,7 @@ class Simulated:
 
 
 def simulate(
-    world: World, policy: Policy, utility: Utility, seed: int = 0, scenario: Scenario | None = None
+    world: World, policy: Policy, utility: NetBenefit, seed: int = 0, scenario: Scenario | None = None
 ) -> Simulated:
     """Treat every patient from intake to the last visit. Runs with one seed share their random numbers.
 
@@ -142,7 +142,7 @@ def simulate(
     return Simulated(courses, severity, utility.settle(utility.follow_up(severity, courses), courses))
 
 
-def _decide(policy: Policy, courses: Courses, seen: Courses, luck: Array, utility: Utility) -> Array:
+def _decide(policy: Policy, courses: Courses, seen: Courses, luck: Array, utility: NetBenefit) -> Array:
     """Draw and record the actions of the patients who are still in care."""
     visit = seen.visit
     present = courses.last >= visit
@@ -159,7 +159,7 @@ def _decide(policy: Policy, courses: Courses, seen: Courses, luck: Array, utilit
     return action
 
 
-def _altered(change: Array, action: Array, taken: Array, utility: Utility, scenario: Scenario) -> Array:
+def _altered(change: Array, action: Array, taken: Array, utility: NetBenefit, scenario: Scenario) -> Array:
     effects, shifts = (
         np.broadcast_to(each, len(utility.costs)) for each in (scenario.effects, scenario.shifts)
     )

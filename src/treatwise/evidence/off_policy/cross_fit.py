@@ -12,7 +12,7 @@ from treatwise.evidence.off_policy.intervals import instability
 from treatwise.parallel import run_all
 from treatwise.planning.cohort import CohortModel
 from treatwise.planning.policies.baselines import replay
-from treatwise.planning.problem.utility import Utility
+from treatwise.planning.problem.utility import NetBenefit
 from treatwise.planning.protocols import Policy
 from treatwise.planning.statespace.dynamics import Beliefs
 from treatwise.planning.trajectories.courses import Courses
@@ -32,7 +32,7 @@ class Choices:
 class CrossFit:
     """The `courses` of the scored patients, each in a `part` whose nuisance `models` were fitted without them."""
 
-    utility: Utility
+    utility: NetBenefit
     courses: Courses
     part: Annotated[Array, "patient"]
     models: tuple[CohortModel, ...]

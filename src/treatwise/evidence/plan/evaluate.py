@@ -31,6 +31,7 @@ from treatwise.planning.paper.model import PaperModel
 from treatwise.planning.paper.personal import Classifier
 from treatwise.planning.planner import Planner
 from treatwise.planning.policies.baselines import Uniform
+from treatwise.planning.protocols import Evaluation
 from treatwise.planning.statespace.forecasts import Forecasts
 from treatwise.planning.trajectories.courses import Courses, Ending
 from treatwise.planning.trajectories.schedule import find_courses, lay_out, sections
@@ -117,7 +118,7 @@ def evaluate_plan(
         },
         gain_with_usual_endings=judged.with_usual_endings.gain() if judged.with_usual_endings else None,
         sensitivity=tuple(vary_all(estimation, judged.plan)),
-        economics=weigh_costs(tried, tuple(_across_worth(held, judged.plan)), seed),
+        economics=weigh_costs(tried, tuple(_across_worth(held, estimation, judged.plan)), seed),
         picture=policy_picture(cross_fit, estimation.planned.chances),
         subgroups=tuple(_subgroups(study, records, held.places, judged.plan.robust)),
         forecast=forecast_skill(forecasts, layout.scores),
@@ -190,7 +191,9 @@ def _publish(label: str, tried: Tried, courses: Courses) -> PolicyEvidence:
     )
 
 
-def _across_worth(held: HeldOutPlans, plan: Tried) -> Iterator[AtWorth]:
+def _across_worth(
+    held: HeldOutPlans, evaluation: Evaluation[Choices, Tried], plan: Tried
+) -> Iterator[AtWorth]:
     for factor in track(_WORTHS, "Planning for other worths", len(_WORTHS)):
         worth, tried = factor * held.cross_fit.utility.plan.worth, plan
         if factor != 1:
@@ -198,7 +201,7 @@ def _across_worth(held: HeldOutPlans, plan: Tried) -> Iterator[AtWorth]:
                 each.with_plan(each.utility.plan.model_copy(update={"worth": worth}))
                 for each in held.planners
             ]
-            tried = held.estimation.try_policy(held.cross_fit.follow(others))
+            tried = evaluation.try_policy(held.cross_fit.follow(others))
         values = replace(tried.robust, worth=worth).values()
         yield AtWorth(worth, values.outcome_gain, values.added_cost, values.net_benefit_gain)
 

@@ -11,7 +11,7 @@ from treatwise.evidence.off_policy.results import Balance, Overlap, Values
 from treatwise.evidence.off_policy.rewards import LEAST_CHANCE_OF_A_SCORE
 from treatwise.evidence.plan.sensitivity import RELAPSE, confounding, gain_if
 from treatwise.findings import FRAGILE, Finding
-from treatwise.planning.problem.utility import Utility
+from treatwise.planning.problem.utility import NetBenefit
 
 FEWEST_EFFECTIVE = 50
 """Below this effective sample size an interval's own width is too uncertain to conclude from."""
@@ -81,7 +81,7 @@ def judge(
 
 
 def other_endings(
-    utility: Utility, plan: Comparison, usual_endings: Comparison | None
+    utility: NetBenefit, plan: Comparison, usual_endings: Comparison | None
 ) -> dict[str, Estimate]:
     """The gain if clinicians go on deciding when care ends, and if patients then lose a further reliable change
     over the length of a course."""

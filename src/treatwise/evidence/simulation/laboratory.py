@@ -13,7 +13,7 @@ from treatwise.planning.fitting import fit_planner
 from treatwise.planning.paper.model import PaperModel, fit_paper
 from treatwise.planning.paper.personal import Classifier
 from treatwise.planning.planner import Planner
-from treatwise.planning.problem.utility import Utility, state_utility
+from treatwise.planning.problem.utility import NetBenefit, state_utility
 from treatwise.planning.protocols import Policy
 from treatwise.planning.simulation import Scenario, World, simulate
 from treatwise.planning.trajectories.courses import Courses
@@ -30,7 +30,7 @@ class Laboratory:
     severity, personal responses and drop-out. Every run meets the same random numbers.
     """
 
-    utility: Utility
+    utility: NetBenefit
     training: Courses
     held_out: Courses
     replications: int
@@ -74,7 +74,7 @@ class Laboratory:
         self,
         world: World,
         policy: Policy,
-        utility: Utility | None = None,
+        utility: NetBenefit | None = None,
         scenario: Scenario | None = None,
     ) -> Simulated:
         utility = utility or self.utility

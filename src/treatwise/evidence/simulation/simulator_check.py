@@ -17,7 +17,7 @@ from treatwise.planning.paper.model import PaperModel
 from treatwise.planning.paper.results import PaperColumns, course_results, paper_results
 from treatwise.planning.planner import Planner
 from treatwise.planning.policies.baselines import best_of
-from treatwise.planning.problem.utility import Utility
+from treatwise.planning.problem.utility import NetBenefit
 from treatwise.planning.simulation import simulate
 from treatwise.planning.trajectories.courses import NO_ACTION, Courses, Ending, carried
 
@@ -72,7 +72,7 @@ def check_simulator(
     return SimulatorCheck(visits, replays, _conclusion(visits, replays, cross_fit.utility.outcome.reliable))
 
 
-def replay_on_records(courses: Courses, chances: Array, utility: Utility) -> PaperColumns:
+def replay_on_records(courses: Courses, chances: Array, utility: NetBenefit) -> PaperColumns:
     """The paper's Table 1: the policy sets the costs and when to stop, and the scores are those recorded."""
     action = best_of(chances, chances > 0)
     stops = (action == NO_ACTION) | (action == utility.plan.stop)

@@ -19,7 +19,7 @@ from treatwise.parallel import run_all
 from treatwise.planning.paper.model import PaperModel
 from treatwise.planning.paper.policies import PaperPolicy
 from treatwise.planning.policies.baselines import Uniform
-from treatwise.planning.problem.utility import Utility
+from treatwise.planning.problem.utility import NetBenefit
 from treatwise.planning.simulation import World, simulate
 
 Form = Literal["cpuc", "scaled-cpuc"]
@@ -39,7 +39,7 @@ _EXPLORED_PATIENTS = 10_000
 class _Variant:
     world: World
     model: PaperModel
-    utility: Utility
+    utility: NetBenefit
 
 
 def by_costs(lab: Laboratory, form: Form) -> Sweep:

@@ -9,7 +9,7 @@ from treatwise.arrays import Array
 from treatwise.findings import Finding
 from treatwise.planning.advice.appraisal import Appraisal
 from treatwise.planning.advice.options import Advice, AdviceBasis, Belief, Option, Point, Switch
-from treatwise.planning.problem.utility import Utility
+from treatwise.planning.problem.utility import NetBenefit
 from treatwise.planning.problem.values import Band, Bar
 from treatwise.planning.trajectories.courses import one_hot
 
@@ -57,7 +57,7 @@ def _decimals(size: float) -> int:
     return max(2, 2 - int(np.floor(np.log10(size))))
 
 
-def beliefs_of(utility: Utility, band: Band, chance_well: Array | None, score: Array) -> list[Belief]:
+def beliefs_of(utility: NetBenefit, band: Band, chance_well: Array | None, score: Array) -> list[Belief]:
     columns = [
         each.round(_decimals(np.ptp(utility.outcome.range))).tolist()
         for each in (band.mean, band.low, band.high)
@@ -68,7 +68,7 @@ def beliefs_of(utility: Utility, band: Band, chance_well: Array | None, score: A
 
 
 def closed_advice(
-    utility: Utility, time: float, visit: int, belief: Belief, flags: list[Finding], why: Finding
+    utility: NetBenefit, time: float, visit: int, belief: Belief, flags: list[Finding], why: Finding
 ) -> Advice:
     options = tuple(Option(name, False, None, None, why.message) for name in utility.actions)
     return Advice(time, visit, None, "none", None, belief, options, (), (*flags, why))
@@ -77,7 +77,7 @@ def closed_advice(
 class Wording:
     """Advice for the patients of one appraisal. `following` says that usual care was imposed on them."""
 
-    def __init__(self, utility: Utility, visit: int, appraisal: Appraisal, following: bool) -> None:
+    def __init__(self, utility: NetBenefit, visit: int, appraisal: Appraisal, following: bool) -> None:
         self.utility, self.visit, self.appraisal, self.following = utility, visit, appraisal, following
         self.names, self.paper = utility.actions, utility.plan.model == "paper"
         choice, projection = appraisal.choice, appraisal.projection

@@ -11,7 +11,7 @@ from treatwise.errors import TreatwiseError
 from treatwise.planning.paper.personal import Classifier, Personal, fit_personal
 from treatwise.planning.paper.states import States, states_for, steps_taken
 from treatwise.planning.policies.baselines import normalised
-from treatwise.planning.problem.utility import Utility
+from treatwise.planning.problem.utility import NetBenefit
 from treatwise.planning.simulation import Response
 from treatwise.planning.statespace.experience import missing_rate
 from treatwise.planning.trajectories.chart import Chart
@@ -181,7 +181,7 @@ def _count_transitions(
 
 
 def fit_paper(
-    utility: Utility, courses: Courses, classifier: Classifier | None = None, seed: int = 0
+    utility: NetBenefit, courses: Courses, classifier: Classifier | None = None, seed: int = 0
 ) -> PaperModel:
     """The model of `utility.plan.paper`. With a classifier, given or named there, it has three states."""
     settings, (before, after) = utility.plan.paper, steps_taken(courses)

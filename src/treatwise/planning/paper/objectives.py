@@ -13,7 +13,7 @@ from treatwise.errors import TreatwiseError
 from treatwise.planning.paper.exact import BARRED, ExactProblem, largest_table
 from treatwise.planning.paper.results import cpuc
 from treatwise.planning.problem.solver import steps_ahead
-from treatwise.planning.problem.utility import Utility
+from treatwise.planning.problem.utility import NetBenefit
 
 _LOOK_AHEAD = 5
 _USUAL_TABLE = 20_000
@@ -35,7 +35,7 @@ class Standing:
         return Standing(self.visit, *(each[patients] for each in parts))
 
 
-def paper_steps(utility: Utility, states: int, visit: int) -> int:
+def paper_steps(utility: NetBenefit, states: int, visit: int) -> int:
     """How many decisions to plan: five as in the paper, or fewer with many actions, unless the study says."""
     plan, treatments = utility.plan, len(utility.treatments)
 
@@ -69,7 +69,7 @@ def _spending(
 
 
 def paper_problem(
-    utility: Utility,
+    utility: NetBenefit,
     transitions: Array,
     deltas: Annotated[Array, "state"],
     missing: float,
@@ -95,7 +95,7 @@ def paper_problem(
 
 
 def _equation_1(
-    utility: Utility, treatments: Array, deltas: Array, standing: Standing, step: int
+    utility: NetBenefit, treatments: Array, deltas: Array, standing: Standing, step: int
 ) -> Annotated[Array, "patient node state"]:
     """(1 - OSF) × CPUC + OSF × (Δmax - Δ) / Δmax, were care to end so many steps on."""
     settings, charges = utility.plan.paper, utility.charges[treatments]
@@ -109,7 +109,7 @@ def _equation_1(
 
 
 def _net_benefit(
-    utility: Utility, treatments: Array, transitions: Array, deltas: Array, visit: int, steps: int
+    utility: NetBenefit, treatments: Array, transitions: Array, deltas: Array, visit: int, steps: int
 ) -> tuple[list[Array], list[Array]]:
     plan, worths = utility.plan, utility.plan.worth * utility.weights
     charges, reached = utility.charges[treatments, None], transitions @ deltas

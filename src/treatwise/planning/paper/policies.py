@@ -12,7 +12,7 @@ from treatwise.planning.paper.model import PaperModel
 from treatwise.planning.paper.objectives import Standing, paper_problem, paper_steps
 from treatwise.planning.policies.baselines import best_of
 from treatwise.planning.problem.conditions import Facts, barred_by_rules, facts_now, permitted
-from treatwise.planning.problem.utility import Utility
+from treatwise.planning.problem.utility import NetBenefit
 from treatwise.planning.problem.values import Bar
 from treatwise.planning.trajectories.courses import Courses, distinct_rows, one_hot
 
@@ -30,7 +30,7 @@ class View:
     bars: Annotated[Array, "patient action"]
 
 
-def view_of(model: PaperModel, utility: Utility, seen: Courses, risks: Array | None = None) -> View:
+def view_of(model: PaperModel, utility: NetBenefit, seen: Courses, risks: Array | None = None) -> View:
     """Without each patient's own `risks`, the limit applies to the whole cohort's."""
     facts, within_risk = (
         facts_now(utility.plan, seen),
@@ -51,7 +51,7 @@ class PaperPolicy:
     """The MDP: plans exactly as far as its look-ahead, afresh at each visit."""
 
     model: PaperModel
-    utility: Utility
+    utility: NetBenefit
 
     def choose(self, seen: Courses) -> Annotated[Array, "patient action"]:
         view = view_of(self.model, self.utility, seen)
@@ -107,7 +107,7 @@ class RawEffect:
     """Always the allowed treatment with the best mean effect, whatever the history. It never ends care."""
 
     model: PaperModel
-    utility: Utility
+    utility: NetBenefit
 
     def choose(self, seen: Courses) -> Annotated[Array, "patient action"]:
         allowed = view_of(self.model, self.utility, seen).bars == Bar.NONE
@@ -120,7 +120,7 @@ class HardStop:
     """Treats as Raw Effect does for `hard_stop_after` visits, and then ends care as soon as it may."""
 
     model: PaperModel
-    utility: Utility
+    utility: NetBenefit
 
     def choose(self, seen: Courses) -> Annotated[Array, "patient action"]:
         plan = self.utility.plan

@@ -8,7 +8,7 @@ import numpy as np
 from treatwise.arrays import Array
 from treatwise.planning.paper.model import PaperModel
 from treatwise.planning.paper.states import steps_taken
-from treatwise.planning.problem.utility import Utility
+from treatwise.planning.problem.utility import NetBenefit
 from treatwise.planning.simulation import Simulated
 from treatwise.planning.trajectories.courses import Courses
 
@@ -32,7 +32,7 @@ class PaperColumns:
     full_course: float
 
 
-def course_results(courses: Courses, delta: Annotated[Array, "patient"], utility: Utility) -> PaperColumns:
+def course_results(courses: Courses, delta: Annotated[Array, "patient"], utility: NetBenefit) -> PaperColumns:
     """The five columns, for courses that end with an improvement of `delta`."""
     treated = (courses.action >= 0) & (courses.action != utility.plan.stop)
     services, cost = treated.sum(axis=1), (utility.costs[courses.action] * treated).sum(axis=1)
@@ -45,7 +45,7 @@ def course_results(courses: Courses, delta: Annotated[Array, "patient"], utility
     )
 
 
-def paper_results(simulated: Simulated, utility: Utility) -> PaperColumns:
+def paper_results(simulated: Simulated, utility: NetBenefit) -> PaperColumns:
     """The five columns of a simulation, by each patient's true change at their last visit in care."""
     courses, severity = simulated.courses, simulated.severity
     delta = utility.improvement(severity[np.arange(len(courses)), courses.last], severity[:, 0])

@@ -11,7 +11,7 @@ from treatwise.arrays import Array
 from treatwise.estimate import Z_95
 from treatwise.planning.policies.baselines import best_of
 from treatwise.planning.problem.values import Bar, Choice, Valuation
-from treatwise.planning.protocols import Pricing
+from treatwise.planning.protocols import Utility
 from treatwise.planning.trajectories.courses import one_hot
 
 LEAST_PATIENTS = 20
@@ -29,7 +29,7 @@ _CAUTION = 2
 _ROUNDING = 1e-9
 
 
-def _preference(utility: Pricing) -> Annotated[Array, "action"]:
+def _preference(utility: Utility) -> Annotated[Array, "action"]:
     """Going on with care comes before ending it, and then the first by name."""
     return np.asarray(
         -_ROUNDING * (np.isfinite(utility.stated) + np.argsort(np.argsort(utility.actions)) / 100)
@@ -40,7 +40,7 @@ def _preference(utility: Pricing) -> Annotated[Array, "action"]:
 class SafeImprovement:
     """`confidence` and `support` are the study's. `given` counts how many of the `patients` had each action."""
 
-    utility: Pricing
+    utility: Utility
     confidence: float
     support: float
     given: Annotated[Array, "action"]
@@ -106,7 +106,7 @@ class SafeImprovement:
 class Greedy:
     """The paper's rule: the allowed action of highest value, however little the records say of it."""
 
-    utility: Pricing
+    utility: Utility
     least_propensity: float = 0.0
 
     @cached_property

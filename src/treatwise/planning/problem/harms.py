@@ -7,7 +7,7 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.findings import SMALLEST_GROUP
-from treatwise.planning.problem.utility import Utility
+from treatwise.planning.problem.utility import NetBenefit
 from treatwise.planning.problem.values import ByFact, summed
 from treatwise.planning.regression.logistic import Chance
 from treatwise.planning.regression.table import DecisionTable
@@ -21,7 +21,7 @@ class HarmModel:
     chance: Chance
 
 
-def fit_harms(utility: Utility, table: DecisionTable) -> tuple[HarmModel, ...]:
+def fit_harms(utility: NetBenefit, table: DecisionTable) -> tuple[HarmModel, ...]:
     """A harm that few patients had keeps the cohort's own rate under each action."""
     courses = table.courses
     return tuple(
@@ -37,7 +37,7 @@ def fit_harms(utility: Utility, table: DecisionTable) -> tuple[HarmModel, ...]:
 
 
 def personal_risks(
-    utility: Utility, models: tuple[HarmModel, ...], inputs: Inputs
+    utility: NetBenefit, models: tuple[HarmModel, ...], inputs: Inputs
 ) -> Annotated[Array, "row action harm"]:
     risks = np.repeat(utility.risks[None], len(inputs), axis=0)
     for model, place in _placed(utility, models):
@@ -47,7 +47,7 @@ def personal_risks(
 
 
 def harm_drivers(
-    utility: Utility, models: tuple[HarmModel, ...], inputs: Inputs, first: Array, second: Array
+    utility: NetBenefit, models: tuple[HarmModel, ...], inputs: Inputs, first: Array, second: Array
 ) -> ByFact:
     """What each fact adds to the lead of the `first` action over the `second`, through the cost of their harms."""
     prices = utility.harm_costs * utility.estimated
@@ -60,5 +60,5 @@ def harm_drivers(
     )
 
 
-def _placed(utility: Utility, models: tuple[HarmModel, ...]) -> list[tuple[HarmModel, int]]:
+def _placed(utility: NetBenefit, models: tuple[HarmModel, ...]) -> list[tuple[HarmModel, int]]:
     return [(model, utility.harms.index(model.name)) for model in models if model.name in utility.harms]

@@ -31,7 +31,7 @@ class Totals:
 
 
 @dataclass(frozen=True, eq=False)
-class Utility:
+class NetBenefit:
     """The study's two sections, with every cost and risk made a number.
 
     After drop-out, improvement is lost (or kept, with `after_dropout = "last"`), though a patient who was
@@ -154,7 +154,7 @@ class Utility:
         penalty = self.harm_charges(courses) @ self.discounts + dropped * self.forfeits[courses.last]
         return Totals(outcome, cost, self.plan.worth * outcome - cost - penalty, ~dropped)
 
-    def with_plan(self, plan: Plan) -> "Utility":
+    def with_plan(self, plan: Plan) -> "NetBenefit":
         """The objective under other settings, keeping the costs and risks that were estimated."""
         known = dict(zip(self.harms, self.risks.T, strict=True))
         none = np.zeros(len(self.costs))
@@ -167,7 +167,7 @@ def any_harm(risks: Annotated[Array, "... harm"]) -> Array:
     return np.asarray(1 - (1 - risks).prod(axis=-1))
 
 
-def state_utility(outcome: Outcome, plan: Plan, courses: Courses | None = None) -> Utility:
+def state_utility(outcome: Outcome, plan: Plan, courses: Courses | None = None) -> NetBenefit:
     """The study's utility, with the costs and risks that it does not state estimated from `courses`."""
     costs = np.full(len(plan.actions), np.nan)
     risks = np.zeros((len(plan.actions), len(harm_names(plan))))
@@ -208,7 +208,7 @@ def _mean_costs(plan: Plan, courses: Courses) -> Annotated[Array, "action"]:
     return np.where(common, costs, np.nanmax(known) * ~stops)
 
 
-def _priced(outcome: Outcome, plan: Plan, averages: Array, estimated: Array) -> Utility:
+def _priced(outcome: Outcome, plan: Plan, averages: Array, estimated: Array) -> NetBenefit:
     costs, risks, harm_costs = averages.copy(), estimated.copy(), np.zeros_like(estimated)
     harms = harm_names(plan)
     # A harm's cost is that stated for the action or, failing that, the highest stated for any.
@@ -229,7 +229,7 @@ def _priced(outcome: Outcome, plan: Plan, averages: Array, estimated: Array) -> 
             harm_costs[place, harms.index(harm_name)] = harm.cost
             if harm.probability is not None:
                 risks[place, harms.index(harm_name)] = harm.probability
-    return Utility(_sourceless(outcome), _sourceless(plan), costs, risks, harm_costs)
+    return NetBenefit(_sourceless(outcome), _sourceless(plan), costs, risks, harm_costs)
 
 
 def _sourceless(section: S) -> S:

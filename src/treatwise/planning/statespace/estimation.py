@@ -12,7 +12,7 @@ from typing import Annotated
 import numpy as np
 
 from treatwise.arrays import Array
-from treatwise.planning.problem.utility import Utility
+from treatwise.planning.problem.utility import NetBenefit
 from treatwise.planning.regression.shrinkage import Family, shrink
 from treatwise.planning.statespace.adherence import learn_adherence
 from treatwise.planning.statespace.dropout import fit_dropout
@@ -50,7 +50,7 @@ class Quadratic:
     gradient: Annotated[Array, "column"]
 
 
-def fit_dynamics(utility: Utility, courses: Courses) -> Dynamics:
+def fit_dynamics(utility: NetBenefit, courses: Courses) -> Dynamics:
     """The variances and subgroups are found on a sample of a large cohort; the effects use everyone."""
     some = courses.sample(EXPLORED_VISITS)
     treatments = np.array(sorted(utility.treatments, key=lambda each: utility.actions[each]))

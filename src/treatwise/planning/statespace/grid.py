@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from treatwise.arrays import Array
-from treatwise.planning.problem.utility import Utility
+from treatwise.planning.problem.utility import NetBenefit
 from treatwise.planning.statespace.dynamics import Dynamics
 from treatwise.planning.statespace.experience import Experience
 
@@ -47,7 +47,7 @@ class Visit(NamedTuple):
 class Grid:
     """What every patient's problem shares."""
 
-    utility: Utility
+    utility: NetBenefit
     dynamics: Dynamics
     experience: Experience
 

@@ -8,10 +8,11 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.practice.features.timeline import Timeline
+from treatwise.practice.features.vocabulary import Vocabulary
 from treatwise.records.records import Events, Records
 from treatwise.records.same_day import ordered_about, sources_before, unordered
 
-_MOST_KEPT = 8
+_MOST_KEPT = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +29,19 @@ class EventLog:
     unsaid_before: bool = False
     pending: Annotated[Array, "patient visit"] | None = None
     _kept: dict[bytes, Records] = field(default_factory=dict, init=False, repr=False)
+    _tracked: dict[Vocabulary, Array] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def codes(self) -> Annotated[Array, "code"]:
         """Marks the codes that a history can hold."""
         held = [code.role in ("event", "therapy") and code.kind != "blank" for code in self.records.codes]
         return np.array(held, dtype=bool)
+
+    def tracked(self, vocabulary: Vocabulary) -> Annotated[Array, "code"]:
+        """Marks the codes that occur and that a `vocabulary` tracks."""
+        if (found := self._tracked.get(vocabulary)) is None:
+            found = self._tracked[vocabulary] = vocabulary.code_columns(self.records) >= 0
+        return found
 
     def only(self, codes: Annotated[Array, "code"]) -> Records:
         """The events of the marked codes, each on its own side of that day's decision."""

@@ -106,9 +106,7 @@ class History:
         if courses.chart is None:
             timeline, place = Timeline(_NO_RECORDS, np.zeros(1, dtype=int), np.zeros(1)), 0 * patient
         else:
-            timeline, place = courses.chart.timeline(
-                vocabulary.marks(courses.chart.log.records.codes), patient, visit
-            )
+            timeline, place = courses.chart.timeline(courses.chart.log.tracked(vocabulary), patient, visit)
         codes = Recalled(vocabulary, timeline)
         for columns, values in (
             codes.count(),

@@ -13,8 +13,9 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
-from treatwise.findings import SMALLEST_GROUP, Finding
+from treatwise.findings import Finding
 from treatwise.planning.trajectories import rows
+from treatwise.planning.trajectories.account import account
 from treatwise.planning.trajectories.chart import Chart, EventLog
 from treatwise.planning.trajectories.courses import (
     NO_ACTION,
@@ -139,7 +140,7 @@ def lay_out(plan: Plan, records: Records) -> Layout:
     }
     set_aside = tuple(SetAside(*why, int(mask.sum())) for why, mask in counts.items() if mask.any())
     beyond, scores = float((score_visit >= plan.visits).sum() / max(len(scores), 1)), scores.take(used)
-    findings = _account(courses, _summary(courses, schedule, scores), beyond)
+    findings = account(courses, (scores.time - intake[scores.patient]) / plan.every, beyond)
     if closed is not None and (last_times(records) > closed).any():
         findings += (_LATE_ROWS,)
     return Layout(courses, schedule, scores, score_visit[used], set_aside, findings, closed)
@@ -284,49 +285,6 @@ def _sum_by_visit(courses: Courses, cell: tuple[Array, Array], values: Array) ->
     shape, size = courses.score.shape, courses.score.size
     flat = cell[0].astype(np.int64) * shape[1] + cell[1]
     return np.bincount(flat, values, size).reshape(shape), np.bincount(flat, minlength=size).reshape(shape)
-
-
-def _summary(courses: Courses, schedule: Schedule, scores: Events) -> str:
-    since = (scores.time - schedule.intake[scores.patient]) / schedule.every
-    moved = (np.abs(since - since.round()) > 1e-6).sum() / max(len(scores), 1)
-    visits = np.bincount(courses.count[courses.in_care].clip(max=2), minlength=3) / max(
-        courses.in_care.sum(), 1
-    )
-    summary = (
-        f"Of scores, {moved:.0%} fell between the {schedule.visits} visits and were moved to the nearest. Of visits "
-        f"in care, {visits[0]:.0%} have no score and {visits[2]:.0%} have several, which are averaged."
-    )
-    ending = np.where(
-        (courses.ending == Ending.COMPLETED) & ~courses.scored[:, -1], len(Ending), courses.ending
-    )
-    counts = np.bincount(ending[courses.last >= 0], minlength=len(Ending) + 1)
-    if ((counts > 0) & (counts < SMALLEST_GROUP)).any():  # a share would give a small count away
-        return summary
-    completed, dropped, ended, running, unscored = counts / max(counts.sum(), 1)
-    return (
-        f"{summary} Of patients, {completed:.0%} completed, {unscored:.0%} lack only the last score, "
-        f"{dropped:.0%} dropped out, {ended:.0%} had care "
-        f"ended and {running:.0%} are in care."
-    )
-
-
-def _account(courses: Courses, summary: str, beyond: float) -> tuple[Finding, ...]:
-    started = courses.last >= 0
-    if not started.any():
-        return (Finding("no_courses", "No patient has a score or a treatment."),)
-    findings = [Finding("schedule", summary, "note")]
-    if beyond > 0.25:
-        message = f"{beyond:.0%} of scores come after the last scheduled visit. Check `visits` and `every`."
-        findings.append(Finding("short_schedule", message))
-    if (courses.decided & (courses.action == NO_ACTION)).any():
-        message = (
-            "Some visits have two treatments at one time, or one that is no action. They count as unknown."
-        )
-        findings.append(Finding("unknown_treatment", message))
-    if not started.all():
-        message = "Some patients have no score and no treatment. The plan does not learn from them."
-        findings.append(Finding("no_course", message, "note"))
-    return tuple(findings)
 
 
 def open_visits(

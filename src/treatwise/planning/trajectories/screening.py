@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from treatwise.arrays import Array
+from treatwise.planning.protocols import Trajectories
 from treatwise.planning.regression.basis import basis_of, lines
 from treatwise.planning.trajectories.courses import Courses, Ending, one_hot
 from treatwise.planning.trajectories.history import History, without_events
@@ -43,7 +44,7 @@ def learn_history(courses: Courses, outcome: Outcome, every: float) -> History:
     return replace(history, vocabulary=replace(history.vocabulary, familiar=familiar_to, tracked=tracked))
 
 
-def common_actions(courses: Courses) -> Annotated[Array, "common"]:
+def common_actions(courses: Trajectories) -> Annotated[Array, "common"]:
     """The actions whose effects are searched for modifiers, commonest first. Of two, one says it all."""
     counts = np.bincount(courses.action[courses.decisions], minlength=len(courses.actions))
     ranked = np.lexsort((np.array(courses.actions), -counts))[: np.count_nonzero(counts)]

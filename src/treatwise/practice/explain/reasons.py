@@ -71,7 +71,7 @@ def spell(inputs: tuple[Input, ...], row: Annotated[Array, "input"], places: Arr
     unit = "day" if clock.dated else clock.unit
     if categories := [column.name for column in columns if column.categorical]:
         held = next((name for name in categories if cells[name] == 1), "none of the usual values")
-        return held.removeprefix(f"{columns[0].fact} = ") or "not recorded"
+        return held or "not recorded"
     if history.COUNT in cells:
         if not (count := cells[history.COUNT]):
             return "never recorded"

@@ -59,19 +59,16 @@ class Vocabulary:
     def _column(self) -> dict[tuple[str, ...], int]:
         return {code_key(code): column for column, code in enumerate(self.tracked)}
 
-    def marks(self, codes: tuple[Code, ...]) -> Annotated[Array, "code"]:
-        """Which of these codes are tracked."""
-        sources = {code.source for code in self.tracked}
-        return np.array(
-            [code.source in sources and code_key(code) in self._column for code in codes], dtype=bool
-        )
-
     def columns(self, records: Records) -> Annotated[Array, "event"]:
         """Each event's place among the tracked codes, or -1."""
+        return np.asarray(self.code_columns(records)[records.events.code])
+
+    def code_columns(self, records: Records) -> Annotated[Array, "code"]:
+        """The same for each code. One that does not occur is not looked up."""
         column = np.full(len(records.codes), -1, dtype=np.int32)
         for code in np.flatnonzero(np.bincount(records.events.code)):
             column[code] = self._column.get(code_key(records.codes[code]), -1)
-        return column[records.events.code]
+        return column
 
 
 def learn_vocabulary(records: Records, decisions: Decisions) -> Vocabulary:
