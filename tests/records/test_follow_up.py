@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -73,6 +75,17 @@ def test_a_death_without_a_date_is_pointed_out(tmp_path):
 def test_a_status_that_is_not_understood_is_refused(tmp_path):
     with pytest.raises(TreatwiseError, match="neither yes nor no"):
         read(tmp_path, COLUMN, seen=SEEN + "D,9,Moved\n", **FILES)
+
+
+def test_fhir_patients_say_when_they_died(tmp_path):
+    deaths = {"A": {"deceasedDateTime": "2020-03-01"}, "B": {}, "C": {"deceasedBoolean": True}}
+    patients = ({"resourceType": "Patient", "id": id, **death} for id, death in deaths.items())
+    (tmp_path / "patients.ndjson").write_text("\n".join(map(json.dumps, patients)))
+    section = 'source = "patients.ndjson"\nformat = "fhir"\ntable = "Patient"\ntime = "death_date"\n'
+    study = f'{PATIENTS}{DRUGS}[follow_up]\n{section}died = "deceased"'
+    records = read(tmp_path, study, patients=FILES["patients"], drugs="patient,time,name\nA,2020-01-01,x\n")
+    assert records.clock.spell(follow_up(records).end[follow_up(records).died]) == ["2020-03-01"]
+    assert "undated-deaths" in codes(records)
 
 
 def test_a_death_can_be_posted(tmp_path):
