@@ -19,7 +19,7 @@ from treatwise.practice.models.totals import fit_intercepts
 MOST_REGIMENS = 255
 _MOST_CALIBRATED = 20_000
 _PRIOR_WEIGHTS, _PRIOR_PRECISION = np.array([0.3, 0.45, 0.2]), 50.0
-"""For the labels' model, the trees and the network. `benchmarks/regimens.py` moves little with them."""
+"""For the labels' model, the trees and the network: about what the cohorts of `benchmarks/regimens.py` give."""
 
 
 def fit_blend(
