@@ -21,7 +21,6 @@ from treatwise.demo.clinic import CLINICS
 from treatwise.demo.clinic_oracle import Oracle
 from treatwise.planning.fitting import fit_planner
 from treatwise.planning.regression import shrinkage
-from treatwise.planning.regression.shrinkage import Family
 
 FRESH = 600
 RULE, SEARCH, PRIORS = (
@@ -29,18 +28,16 @@ RULE, SEARCH, PRIORS = (
 )
 
 
-def like(family, other):
-    """The priors with one family's replaced by another's."""
-    expected = shrinkage._EXPECTED.copy()
-    expected[family] = expected[other]
-    return {PRIORS + "_EXPECTED": expected}
+def instead(prior, other):
+    """With one prior in the place of another, in every family that has it."""
+    replaced = (prior == shrinkage._EXPECTED).all(axis=1, keepdims=True)
+    return {PRIORS + "_EXPECTED": np.where(replaced, other, shrinkage._EXPECTED)}
 
 
 VARIANTS = {
     "as set": {},
     "margin 0": {RULE + "_MARGIN": 0},
     "margin 0.1": {RULE + "_MARGIN": 0.1},
-    "likely 0": {RULE + "_LIKELY": 0},
     "caution 1": {RULE + "_CAUTION": 1},
     "least patients 5": {
         RULE + "LEAST_PATIENTS": 5,
@@ -49,13 +46,10 @@ VARIANTS = {
     "ramps tried 1": {SEARCH + "_RAMPS_TRIED": 1},
     "ramps tried 100": {SEARCH + "_RAMPS_TRIED": 100},
     "prior scales a third": {PRIORS + "_SCALES": shrinkage._SCALES / 3},
-    "baseline as course": like(Family.BASELINE, Family.COURSE),
-    "course as effect": like(Family.COURSE, Family.EFFECT),
-    "effect as modifier": like(Family.EFFECT, Family.MODIFIER),
-    "subgroup as effect": like(Family.SUBGROUP, Family.EFFECT),
-    "modifier as nuance": like(Family.MODIFIER, Family.NUANCE),
-    "detail as nuance": like(Family.DETAIL, Family.NUANCE),
-    "nuance as modifier": like(Family.NUANCE, Family.MODIFIER),
+    "wide as likely": instead(shrinkage._WIDE, shrinkage._LIKELY),
+    "likely as possible": instead(shrinkage._LIKELY, shrinkage._POSSIBLE),
+    "possible as unlikely": instead(shrinkage._POSSIBLE, shrinkage._UNLIKELY),
+    "unlikely as possible": instead(shrinkage._UNLIKELY, shrinkage._POSSIBLE),
 }
 
 

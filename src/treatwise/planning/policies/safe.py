@@ -17,11 +17,9 @@ from treatwise.planning.trajectories.courses import one_hot
 LEAST_PATIENTS = 20
 """To be supported, an action was given to this many patients, and would be if all were like this one."""
 
+# benchmarks/plan_constants.py shows what each of these constants does to the gain.
 _MARGIN = 0.02
 """The share of a reliable change that is too small to matter: the margin of non-inferiority."""
-
-_LIKELY = 0.5
-"""An action that leads by this many standard errors is likely better."""
 
 _CAUTION = 2
 """A move to cheaper care must be this many times less likely to be a mistake."""
@@ -62,18 +60,19 @@ class SafeImprovement:
         return Choice(usual, usual, usual, bars, np.zeros(len(usual), dtype=bool))
 
     def moves(self, lead: Array, error: Array, cheaper: Array, stake: Array) -> Array:
-        """Likely better and, with `confidence`, no worse by more than the margin.
+        """Expected to be better and, with `confidence`, no worse by more than the margin.
 
         Cheaper care needs more confidence: clinicians give more to those who seem worse in ways that the records
-        miss, which flatters giving less. But once its interval lies within the margin, any expected gain is enough.
+        miss, which flatters giving less.
         """
         dearer_z, cheaper_z = (
             NormalDist().inv_cdf(1 - (1 - self.confidence) / each) for each in (1, _CAUTION)
         )
         scale = self.utility.reliable * stake
-        beyond = np.where(cheaper, cheaper_z, dearer_z) * error - _MARGIN * scale
-        needed = np.maximum(beyond, _LIKELY * error) * ~(cheaper & (beyond < 0))
-        return np.asarray(lead > needed + _ROUNDING * scale)
+        needed = np.maximum(
+            np.where(cheaper, cheaper_z, dearer_z) * error - _MARGIN * scale, _ROUNDING * scale
+        )
+        return np.asarray(lead > needed)
 
     def choose(self, valuation: Valuation, start: Choice) -> Choice:
         value, allowed, costs = valuation.value, start.bars == Bar.NONE, self.utility.costs

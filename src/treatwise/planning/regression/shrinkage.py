@@ -27,18 +27,13 @@ class Family(IntEnum):
     NUANCE = 6
 
 
-# For each family, how many of ten imagined coefficients are of each scale.
-_EXPECTED = np.array(
-    [
-        [0, 0, 0, 0, 0, 10],
-        [3, 1, 2, 2, 1.5, 0.5],
-        [3.5, 0.5, 1, 2.5, 2, 0.5],
-        [6, 1, 1.5, 1, 0.45, 0.05],
-        [8, 0.8, 0.6, 0.4, 0.18, 0.02],
-        [3, 1, 2, 2.5, 1.4, 0.1],
-        [9, 0.3, 0.3, 0.25, 0.13, 0.02],
-    ]
-)
+# How many of ten imagined coefficients are of each scale. benchmarks/plan_constants.py varies these.
+_WIDE = (0, 0, 0, 0, 0, 10)
+_LIKELY = (3.5, 0.5, 1, 2.5, 2, 0.5)
+_POSSIBLE = (6, 1, 1.5, 1, 0.45, 0.05)
+_UNLIKELY = (9, 0.3, 0.3, 0.25, 0.13, 0.02)
+_EXPECTED = np.array([_WIDE, _LIKELY, _LIKELY, _POSSIBLE, _UNLIKELY, _LIKELY, _UNLIKELY])
+"""In the order of `Family`."""
 
 
 def shrink(
