@@ -82,6 +82,7 @@ def try_clinic(clinic, patients, seed, folds=5):
     study, records = recorded(clinic, patients, seed)
     held = fit_folds(study, find_courses(study, records), np.arange(patients) % folds, seed)
     judged = judge_plans(held)
+    # Where the best plan gains nothing, every treatment is worth the same, so any plan gains nothing.
     truth = (
         true_gain(clinic, held.planners, records.schema, seed)
         if abs(possible_gain(clinic, seed)) > 1e-6
@@ -97,7 +98,7 @@ def runs(job, name, patients, seeds):
     )
 
 
-def gain(seeds=4, patients=4000, *names):
+def gain(seeds=3, patients=4000, *names):
     def row(name):
         shares, engines = zip(*runs(share_gained, name, patients, seeds), strict=True)
         possible = f"{possible_gain(EVERY_CLINIC[name], 0):,.0f}"
@@ -116,7 +117,7 @@ def gain(seeds=4, patients=4000, *names):
     )
 
 
-def coverage(seeds=8, patients=1500, *names):
+def coverage(seeds=5, patients=1000, *names):
     def row(name, results):
         means = np.mean(
             [(each.true_gain, each.gain.estimate, each.gain.high - each.gain.low) for each in results], 0
@@ -132,7 +133,7 @@ def coverage(seeds=8, patients=1500, *names):
     print_table(columns, *(row(*each) for each in found.items()))
 
 
-def null(seeds=25, patients=1500, *names):
+def null(seeds=25, patients=1000, *names):
     coverage(seeds, patients, *(names or NULL_CLINICS))
 
 

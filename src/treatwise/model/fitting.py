@@ -59,7 +59,10 @@ def settings_digest(study: Study) -> str:
     asked = [study.practice.model_dump(mode="json"), plan_settings(study.outcome, study.plan)]
     if study.plan:
         asked.append(
-            {"closed": study.closed, "same_day": {name: each.same_day for name, each in study.events.items()}}
+            {
+                "closed": study.closed,
+                "same_day": {name: each.same_day for name, each in (study.events | study.therapies).items()},
+            }
         )
     return hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()[:16]
 

@@ -24,7 +24,12 @@ from treatwise.model.usual_practice import find_cluster, usual_practice
 from treatwise.parallel import run_each
 from treatwise.planning.planner import Planner
 from treatwise.practice.decisions import find_decisions
-from treatwise.practice.explain.familiarity import missing_traits, unfamiliar_history, unfamiliar_traits
+from treatwise.practice.explain.familiarity import (
+    missing_traits,
+    unfamiliar_codes,
+    unfamiliar_history,
+    unfamiliar_traits,
+)
 from treatwise.practice.explain.precedents import MOST_SEARCHED, Precedents
 from treatwise.practice.features.timeline import Timeline
 from treatwise.practice.features.vocabulary import Trait
@@ -250,6 +255,17 @@ class Model:
                 a + b for a, b in zip(unfamiliar, unfamiliar_history(self.practice, timeline), strict=True)
             ]
         assert time is not None
+        if (
+            self.planner
+            and not self.practice
+            and (vocabulary := self.planner.usual.history.vocabulary).tracked
+        ):
+            known = as_known_at(records, time) if at is not None else records
+            known = replace(known, events=known.events.take(known.have_role("event")))
+            timeline = Timeline(known, np.arange(len(records)), np.full(len(records), np.finfo(float).max))
+            unfamiliar = [
+                a + b for a, b in zip(unfamiliar, unfamiliar_codes(vocabulary, timeline), strict=True)
+            ]
         cautions = unused_records(
             records if at is not None else as_known_now(records, time),
             time,

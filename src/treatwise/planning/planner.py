@@ -25,11 +25,12 @@ from treatwise.planning.simulation import World
 from treatwise.planning.statespace.engine import StateSpaceEngine
 from treatwise.planning.statespace.forecasts import Bands, Forecasts, forecast_scores
 from treatwise.planning.trajectories.courses import Courses, batches, one_hot
-from treatwise.planning.trajectories.schedule import lay_out
+from treatwise.planning.trajectories.schedule import Layout, lay_out
 from treatwise.planning.updating.learning import SufficientStatistics, learn, no_statistics
 from treatwise.planning.updating.new_rows import Extract, NewRows, digest, find_new_rows
 from treatwise.practice.features.inputs import Inputs
 from treatwise.records.records import Records
+from treatwise.records.rules import as_known_at
 from treatwise.study.plan import Plan
 
 AnyEngine = Annotated[StateSpaceEngine | QEngine | PaperEngine, Field(discriminator="kind")]
@@ -98,7 +99,24 @@ class Planner:
 
     def forecast(self, records: Records) -> Forecasts:
         """Each score after intake, from the patient's earlier rows."""
-        layout, limits = lay_out(self.utility.plan, records), self.utility.outcome.range
+        layout = lay_out(self.utility.plan, records, lagged=False)
+        found, waiting = self._forecast(layout), layout.scores.take(layout.provisional)
+        while len(
+            waiting
+        ):  # these are forecast again, a patient's first each time, from the records as they then were
+            patients, first = np.unique(waiting.patient, return_index=True)
+            time = waiting.time[first]
+            then = self._forecast(
+                lay_out(self.utility.plan, as_known_at(records.take(patients), time), lagged=False)
+            )
+            rows = np.isin(found.patient + 1j * found.time, patients + 1j * time)
+            for name in ("mean", "low", "high"):
+                getattr(found, name)[rows] = getattr(then, name)[then.time == time[then.patient]]
+            waiting = waiting.take(~np.isin(waiting.patient + 1j * waiting.time, patients + 1j * time))
+        return found
+
+    def _forecast(self, layout: Layout) -> Forecasts:
+        limits = self.utility.outcome.range
         expected = np.clip(self.engine.expected(self.cohort, layout.courses), *limits)
         variance, error = self.cohort.forecast_variance(layout.courses), self.cohort.dynamics.noise.error
         return forecast_scores(layout, expected, variance, error, self.bands, limits)

@@ -234,7 +234,11 @@ def _schema(study: Study, reader: ColumnReader, dated: dict[str, bool | None], t
         timed=clock.dated and times_of_day,
         regimen_within=study.regimen.within if study.regimen else 0.0,
         refill_within=refills,
-        same_day={name: section.same_day for name, section in study.events.items()},
+        same_day={
+            name: each.same_day
+            for sections in (study.events, reader.clusters)
+            for name, each in sections.items()
+        },
     )
 
 

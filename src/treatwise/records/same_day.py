@@ -10,12 +10,17 @@ from typing import Annotated
 import numpy as np
 
 from treatwise.arrays import Array
-from treatwise.records.records import Records
+from treatwise.records.records import Records, Role
 
 LAST_MILLISECOND = 1 - 1 / 86_400_000
 
+Roles = tuple[Role, ...]
+_EVENTS: Roles = ("event",)
 
-def unordered(records: Records, patient: Array, time: Array) -> Annotated[Array, "event"]:
+
+def unordered(
+    records: Records, patient: Array, time: Array, roles: Roles = _EVENTS
+) -> Annotated[Array, "event"]:
     """The time of the first of these treatments whose order with each event is unknown; NaN if there is none."""
     events, dated = records.events, records.clock.dated
     # NumPy orders complex numbers by real part and then imaginary part: here, patient and then time.
@@ -26,35 +31,50 @@ def unordered(records: Records, patient: Array, time: Array) -> Annotated[Array,
     if dated:
         untimed = (events.time == day) | (events.time == day + LAST_MILLISECOND) | (found.imag == day)
         unknown |= untimed & (np.floor(found.imag) == day)
-    return np.where(unknown & (found.real == events.patient) & records.have_role("event"), found.imag, np.nan)
+    return np.where(unknown & (found.real == events.patient) & records.have_role(*roles), found.imag, np.nan)
 
 
-def ordered_about(records: Records, patient: Array, time: Array, before: Collection[str]) -> Records:
+def ordered_about(
+    records: Records, patient: Array, time: Array, before: Collection[str], roles: Roles = _EVENTS
+) -> Records:
     """`records`, with the unordered rows of the sources `before` put before these treatments, and the rest after."""
-    treated, own = unordered(records, patient, time), records.events.time
-    early = np.array([code.source in before for code in records.codes], dtype=bool)[records.events.code]
+    treated, own = unordered(records, patient, time, roles), records.events.time
+    early = _of_sources(records, before)
     late = np.where(own < treated, np.floor(own) + LAST_MILLISECOND, own)
     return _retimed(records, np.where(early, np.fmin(own, np.nextafter(treated, -np.inf)), late))
 
 
-def as_known_now(records: Records, time: Annotated[Array, "patient"]) -> Records:
-    """For a decision that is still to be made, whose `time` is nominal: every event so far comes before it."""
+def as_known_now(
+    records: Records, time: Annotated[Array, "patient"], roles: Roles = _EVENTS, but: Collection[str] = ()
+) -> Records:
+    """For a decision that is still to be made, whose `time` is nominal: every row so far comes before it.
+
+    Rows of the sources `but` stay where they are.
+    """
     events = records.events
-    latest = np.where(_so_far(records), np.nextafter(time, -np.inf)[events.patient], np.nan)
+    latest = np.where(
+        _so_far(records, roles) & ~_of_sources(records, but),
+        np.nextafter(time, -np.inf)[events.patient],
+        np.nan,
+    )
     return _retimed(records, np.fmin(events.time, latest))
 
 
-def latest_known(records: Records) -> Annotated[Array, "patient"]:
-    """The time of each patient's latest event so far; NaN with none."""
-    events = records.events.take(_so_far(records))
+def latest_known(records: Records, roles: Roles) -> Annotated[Array, "patient"]:
+    """The time of each patient's latest row so far; NaN with none."""
+    events = records.events.take(_so_far(records, roles))
     until = np.full(len(records), np.nan)
     np.fmax.at(until, events.patient, events.time)
     return until
 
 
-def _so_far(records: Records) -> Annotated[Array, "event"]:
+def _of_sources(records: Records, sources: Collection[str]) -> Annotated[Array, "event"]:
+    return np.array([code.source in sources for code in records.codes], dtype=bool)[records.events.code]
+
+
+def _so_far(records: Records, roles: Roles) -> Annotated[Array, "event"]:
     tomorrow = np.floor(records.clock.now()) + 1 if records.clock.dated else np.inf
-    return np.asarray(records.have_role("event") & (records.events.time < tomorrow))
+    return np.asarray(records.have_role(*roles) & (records.events.time < tomorrow))
 
 
 def sources_before(records: Records, unsaid: bool = False) -> frozenset[str]:

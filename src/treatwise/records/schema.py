@@ -12,7 +12,8 @@ class Schema:
     `spellings` has every column of categories. It holds a therapy's labels, and otherwise only those
     categories that are common enough to be published. In a `pooled` column any other value reads as "other".
     `clusters` gives each cluster's columns, and whether each is multinomial. `timed` says that therapies
-    have times of day. `same_day` has that key of every section of events: "before", "after", or None.
+    have times of day. `same_day` has that key of every section of events, and every cluster:
+    "before", "after", or None.
     """
 
     clock: Clock = field(default_factory=Clock)

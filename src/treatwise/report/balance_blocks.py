@@ -24,8 +24,8 @@ def balance_blocks(balance: Balance) -> Iterator[Block]:
     note = (
         "Standardised differences: in standard deviations, from all the patients at the same visit. A check fails "
         f"if the weighted difference is beyond chance and over {MOST_IMBALANCE:g}, or over {MOST_BACKWARD_EFFECT:g} "
-        "for earlier scores, which are weighted by propensity alone. Of the predictors, those that differed most "
-        "are shown."
+        "for earlier scores, which are weighted by propensity alone. A predictor passes if the regressions allow for "
+        "it. Those that differed most are shown."
     )
     if any(checks.values()):
         yield _table("balance-largest", shown, note, _table("balance", checks))

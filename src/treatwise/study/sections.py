@@ -77,6 +77,7 @@ class TherapySource(Source):
     levels: Names = ()
     refill_within: float | None = Field(default=None, gt=0)
     rare_below: int | None = Field(default=None, ge=2)
+    same_day: Literal["before", "after"] | None = None
 
     @property
     def columns(self) -> dict[str, bool]:

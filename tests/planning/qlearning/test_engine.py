@@ -131,3 +131,15 @@ def test_it_also_plans_for_stopping_and_drop_out(name):
         clinic.value(each, 1500).net_benefit.mean() for each in (clinic.usual, planner, Oracle(clinic))
     )
     assert found - usual >= 0.8 * (best - usual)
+
+
+def test_at_another_worth_the_plan_changes():
+    study = with_settings(lab_clinic(500)[0], plan={"actions": {"drug": {"cost": 200}, "none": {"cost": 0}}})
+    planner, records = planned(study)
+    cheap = planner.with_plan(study.plan.model_copy(update={"worth": 10}))
+    assert (
+        (advised(cheap, records, 0) == "drug").mean()
+        < 0.05
+        < 0.95
+        < (advised(planner, records, 0) == "drug").mean()
+    )

@@ -11,7 +11,9 @@ from typing import Annotated
 import numpy as np
 
 from treatwise.arrays import Array
+from treatwise.estimate import Z_95
 from treatwise.evidence.off_policy.estimation import Estimation
+from treatwise.evidence.off_policy.gains import net_benefit
 from treatwise.evidence.off_policy.results import Balance, Difference
 from treatwise.evidence.off_policy.states import moments
 from treatwise.evidence.off_policy.targets import conduct
@@ -53,7 +55,9 @@ def check_balance(estimation: Estimation) -> Balance:
         sums = np.add.reduceat(columns * weight[:, None].astype(np.float32), starts, axis=0).astype(float)
         return np.asarray(np.abs(sums.sum(axis=0)) / np.sqrt((sums**2).sum(axis=0) + 1e-30))
 
-    def differences(weighted: Array, target: Array, among: Array, limit: float) -> tuple[Difference, ...]:
+    def differences(
+        weighted: Array, target: Array, among: Array, limit: float, bears: Array
+    ) -> tuple[Difference, ...]:
         columns, treated = values[:, among], (episodes.action >= 0)[cell]
         followers = (policy.ratio[cell] > 0) * treated
         before = (followers / max(followers.sum(), 1) - treated / max(treated.sum(), 1)) @ columns
@@ -61,7 +65,7 @@ def check_balance(estimation: Estimation) -> Balance:
         scale = np.bincount(cell[1], target[cell]) / np.maximum(np.bincount(cell[1], weighted[cell]), 1e-9)
         excess = weighted[cell] * scale[cell[1]] - target[cell]
         after = excess @ columns / max(target[cell].sum(), 1e-9)
-        failed = (np.abs(after) > limit) & (z_scores(excess, columns) > _critical(among.sum()))
+        failed = bears[among] & (np.abs(after) > limit) & (z_scores(excess, columns) > _critical(among.sum()))
         return tuple(
             map(
                 Difference,
@@ -76,6 +80,9 @@ def check_balance(estimation: Estimation) -> Balance:
     followed = [(each - level)[cell] for each in later_scores(history, courses) for level in (0, latest)]
     results = _within_visits(np.column_stack(followed), cell[1]).T
     predictive = np.max([z_scores(each, values) for each in results], axis=0) > _critical(len(names))
+    # An imbalance biases the estimate only as far as the input predicts what the regressions leave unexplained.
+    residuals = net_benefit(estimation.plan.influence.residuals, cross_fit.utility.plan.worth)[cell]
+    unexplained = z_scores(residuals / (residuals.std() or 1), values) > Z_95
     going, reaching = policy.chances.sum(axis=-1), earlier(weights, 1)
     earlier_scores = np.array(
         [each.name in (LATEST_SCORE, LAST_CHANGE) for each in inputs.columns]
@@ -83,8 +90,8 @@ def check_balance(estimation: Estimation) -> Balance:
     ratio = np.minimum(policy.ratio, np.sqrt(len(courses))) * (episodes.action >= 0)
     observed = (episodes.action >= 0) | (courses.action == cross_fit.utility.plan.stop)
     return Balance(
-        differences(weights, reaching * going, predictive, MOST_IMBALANCE),
-        differences(ratio, going * observed, earlier_scores, MOST_BACKWARD_EFFECT),
+        differences(weights, reaching * going, predictive, MOST_IMBALANCE, unexplained),
+        differences(ratio, going * observed, earlier_scores, MOST_BACKWARD_EFFECT, earlier_scores),
     )
 
 

@@ -92,7 +92,8 @@ def evaluate_plan(
     folds = patient_folds(records, seed=seed) if folds is None else folds
     if parts and np.isfinite(until):
         ((train, _),) = parts
-        planner = fit_planner(study, find_courses(study, as_known_at(records, until)).take(train), seed)
+        known = replace(as_known_at(records, until), closed=records.closed and min(records.closed, until))
+        planner = fit_planner(study, find_courses(study, known).take(train), seed)
     held = fit_folds(study, layout.courses, folds, seed, parts, planner)
     cross_fit, estimation, forecasts = held.cross_fit, held.estimation, _forecasts(held, records)
     judged = judge_plans(held, repeat=not (parts or planner))

@@ -53,11 +53,11 @@ class HeldOutPlans:
     def estimation(self) -> Estimation:
         return Estimation(self.cross_fit, self.cross_fit.follow(self.planners))
 
-    def with_unsaid_before(self) -> Estimation:
-        """The same plans' choices, judged as if sections without `same_day` came before that day's treatment."""
+    def with_other_reading(self) -> Estimation:
+        """The same plans' choices, judged with every row before the decision that may have been."""
         assert self.cohort.chart is not None
         chart, utility = self.cohort.chart, self.cross_fit.utility
-        cohort = replace(self.cohort, chart=replace(chart, log=replace(chart.log, unsaid_before=True)))
+        cohort = replace(self.cohort, chart=chart.other_reading())
         models = run_all(
             lambda part: fit_cohort(utility, cohort.take(part[0]), self.seed),
             self.parts,

@@ -71,24 +71,37 @@ def _is_close(held: HeldOutPlans) -> bool:
 
 
 def _either_order(held: HeldOutPlans, found: Judgement) -> Judgement:
-    """The plan is judged again with the rows of a treatment's own day before it, where the study does not say."""
+    """The plan is judged again with the rows that may have prompted a treatment before it, where that is unknown."""
     chart, first = held.cohort.chart, held.estimation.plan.robust.gain()
-    if not (chart and (sections := chart.log.unsettled(held.cohort.decisions))) or first.low == first.high:
+    if chart is None or first.low == first.high:
         return found
-    names, tried = ", ".join(f"[events.{name}]" for name in sections), held.with_unsaid_before().plan
+    doubts, remedies = [], []
+    if names := ", ".join(chart.log.unsettled(held.cohort.decisions)):
+        doubts.append(f"rows of {names} on a treatment's own day (`same_day`)")
+        remedies.append(f'set `same_day = "before"` or `"after"` for {names}')
+    if names := ", ".join(chart.log.interposed()):
+        doubts.append(f"rows of {names} between the therapies of one action")
+        remedies.append(
+            "shorten `every`, or set `within` under [regimen] if those therapies are chosen together"
+        )
+    if not doubts:
+        return found
+    rows, tried = " and ".join(doubts), held.with_other_reading().plan
     other = tried.robust.gain()
     lost = is_supported(held.estimation.plan.overlap) and not is_supported(tried.overlap)
     overturned = {"better": other.low <= 0, "worse": other.high >= 0}.get(found.verdict, False)
     if not (lost or overturned or abs(other.estimate - first.estimate) > first.high - first.estimate):
-        message = f"The result is alike whether rows of {names} come before or after that day's treatment (`same_day`)."
-        return replace(found, findings=(*found.findings, Finding("same_day_alike", message, "note")))
+        alike = Finding(
+            "same_day_alike",
+            f"The result is alike whether {rows} came before the decision or after it.",
+            "note",
+        )
+        return replace(found, findings=(*found.findings, alike))
     return Judgement(
         "not shown",
-        f"The result turns on `same_day`, which {names} does not state. Net benefit per patient changes by "
-        f"{in_words(first)} if such rows follow that day's treatment, and "
-        + ("cannot be estimated" if lost else f"by {in_words(other)}")
-        + " if they come before it.",
-        f'No more data: set `same_day = "before"` or `"after"` under {names}.',
+        f"The result turns on whether {rows} came before the decision. Net benefit per patient changes by "
+        f"{in_words(first)} if not, and {'cannot be estimated' if lost else f'by {in_words(other)}'} if so.",
+        f"No more data: {'; and '.join(remedies)}.",
         harm_possible=min(first.high, other.high) < 0,
     )
 

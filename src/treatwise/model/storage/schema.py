@@ -78,14 +78,14 @@ _COHORT = Part(
         "columns", history=Part("actions origin unit every", vocabulary=_VOCABULARY), predictor=_PREDICTOR
     ),
     harms=Part("name", chance=_CHANCE),
-    prognosis=Part("matter", basis=_BASIS, by_events=_REGRESSION, dropout=_CHANCE),
+    prognosis=Part("matter relied_on", basis=_BASIS, by_events=_REGRESSION, dropout=_CHANCE),
     dynamics=Field("fitted", _DYNAMICS),
     experience=Part("patients given missing resolution span spread sd foresight habit"),
     statistics=_STATISTICS,
 )
 _ENGINES = {
     "state space": Part("why kind"),
-    "q-learning": Part("kind", basis=_BASIS, stages=Part("variance", regression=_REGRESSION)),
+    "q-learning": Part("worth kind", basis=_BASIS, stages=Part("variance", regression=_REGRESSION)),
     "paper": Part("kind", model=_PAPER_MODEL),
 }
 PLANNER = Part(

@@ -15,7 +15,7 @@ from treatwise.planning.advice.options import Advice
 from treatwise.planning.cohort import CohortModel
 from treatwise.planning.problem.values import Bar
 from treatwise.planning.protocols import ChoiceRule, Engine, Forecaster
-from treatwise.planning.trajectories.chart import Chart
+from treatwise.planning.trajectories.chart import HISTORY, Chart, EventLog
 from treatwise.planning.trajectories.courses import NO_ACTION, Courses, Ending, carried
 from treatwise.planning.trajectories.rows import numbers
 from treatwise.planning.trajectories.schedule import lay_out, open_visits
@@ -50,7 +50,7 @@ class Waiting:
 def find_waiting(plan: Plan, records: Records, at: Array | float | None) -> Waiting:
     if at is not None:
         records = as_known_at(records, at)
-    layout = lay_out(plan, records)
+    layout = lay_out(plan, records, lagged=False)
     courses = layout.courses
     visit, time = open_visits(plan, records, layout, at)
     # The patient is here, so they have not dropped out, and their last treatment has lasted until now.
@@ -58,13 +58,22 @@ def find_waiting(plan: Plan, records: Records, at: Array | float | None) -> Wait
     scores = np.bincount(numbers(records, "outcome", "score").patient, minlength=len(records))
     visit = np.where(courses.ending == Ending.ENDED, courses.last, visit)
     if courses.chart:
-        log, pending = courses.chart.log, np.arange(courses.visits) >= visit[:, None]
-        end = time if at is not None else np.fmax(time, latest_known(records))
-        log = replace(log, moment=np.where(pending, end[:, None], np.fmin(log.moment, end[:, None])))
-        if at is None:  # the decision is being made now, so all that is recorded comes before it
-            log = replace(log, records=as_known_now(records, end), pending=pending)
-        courses = replace(courses, chart=Chart.of(log))
+        courses = replace(courses, chart=_until_now(courses.chart.log, visit, time, asked=at is not None))
     return Waiting(courses, visit, time, scores > courses.count.sum(axis=1))
+
+
+def _until_now(log: EventLog, visit: Array, time: Array, asked: bool) -> Chart:
+    """The decision is still to be made, so all that is recorded comes before it. At a time that was `asked` for,
+    that holds of the rows up to it, but for those that are said to follow their day's treatment."""
+    records, pending = log.records, np.arange(log.moment.shape[1]) >= visit[:, None]
+    end = (time if asked else np.fmax(time, latest_known(records, HISTORY)))[:, None]
+    following = [name for name, side in records.schema.same_day.items() if asked and side == "after"]
+    moment = np.where(pending, end, np.fmin(log.moment, end))
+    anchor = np.maximum.accumulate(np.where(pending, time[:, None], np.fmin(log.anchor, moment)), axis=1)
+    records = as_known_now(records, end[:, 0], HISTORY, following)
+    return Chart.of(
+        replace(log, records=records, moment=moment, anchor=anchor, complete=moment, pending=pending)
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -66,3 +66,8 @@ def _checks(now: Situation) -> Iterator[tuple[Array, Finding]]:
                 is_unfamiliar(trait, seen.features[trait.name]),
                 Finding("unfamiliar_input", message, "note"),
             )
+    for column in now.cohort.prognosis.relied_on.tolist() if now.cohort.prognosis else ():
+        message = (
+            f"The plan relies on '{now.inputs.columns[column].fact}', and none is recorded for this patient."
+        )
+        yield now.inputs.values[:, column] == 0, Finding("no_result", message)

@@ -52,8 +52,12 @@ def fit_usual_care(history: History, courses: Courses, seed: int = 0) -> UsualCa
     courses = courses.sample(_MOST_VISITS)
     inputs = history.inputs(courses, *np.nonzero(courses.decisions))
     values = np.nan_to_num(inputs.values, nan=np.inf)
-    used = (values != values[:1]).any(axis=0) | np.array([each.categorical for each in inputs.columns])
-    columns = np.flatnonzero(used)
+    varying = {
+        each.fact
+        for each, varies in zip(inputs.columns, (values != values[:1]).any(axis=0), strict=True)
+        if varies
+    }
+    columns = np.flatnonzero([each.categorical or each.fact in varying for each in inputs.columns])
     return UsualCare(
         history, columns, fit_predictor(inputs.select(columns), visit_decisions(courses), seed, quick=True)
     )

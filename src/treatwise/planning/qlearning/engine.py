@@ -30,10 +30,11 @@ class Stage:
 
 @dataclass(frozen=True, eq=False)
 class QEngine(FilteredScore):
-    """A stage for each visit with a decision, all on one `basis`."""
+    """A stage for each visit with a decision, all on one `basis`, and fitted at one `worth` of a point."""
 
     basis: AdaptiveBasis
     stages: tuple[Stage, ...]
+    worth: float
     kind: Literal["q-learning"] = "q-learning"
 
     @property
@@ -78,6 +79,7 @@ class QEngine(FilteredScore):
             visit,
             states,
             self.basis.of(states.inputs.values),
+            self.worth,
             worths,
         )
 

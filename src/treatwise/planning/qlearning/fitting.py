@@ -79,7 +79,7 @@ def fit_q_engine(cohort: CohortModel, rule: ChoiceRule, table: DecisionTable) ->
                 np.roll(outputs, -1, axis=0),
                 exposure_before(chosen, utility.remaining[now], exposure),
             )
-    return QEngine(basis, tuple(reversed(stages)))
+    return QEngine(basis, tuple(reversed(stages)), utility.plan.worth)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +97,14 @@ class _Following:
         free = table.courses.decisions[table.cell] | (table.action < 0)
         for run in runs(len(terms), _VALUES_AT_ONCE // bars.shape[1] ** 2):
             rows = np.arange(len(terms))[run]
-            options = weigh(self.cohort, stage.regression, visit, self.states.take(rows), terms[run])
+            options = weigh(
+                self.cohort,
+                stage.regression,
+                visit,
+                self.states.take(rows),
+                terms[run],
+                self.cohort.utility.plan.worth,
+            )
             chosen = self.rule.choose(
                 options.valuation, self.rule.start(bars[run], table.propensity[run])
             ).action

@@ -99,16 +99,17 @@ def weigh(
     visit: int,
     states: States,
     terms: Array,
+    fitted: float,
     worth: Array | None = None,
 ) -> Options:
-    """At another `worth` of a point for each row, later choices stay those of the study's own."""
+    """At a `worth` of a point for each row, by default the study's. Later choices are those of the `fitted` worth."""
     utility, plan, learned = cohort.utility, cohort.utility.plan, np.isnan(cohort.utility.stated)
     now, rows = utility.discounts[visit], len(terms)
     worth, remaining = np.full(rows, plan.worth) if worth is None else worth, utility.remaining[visit] / now
     outputs = stage.predict(terms).astype(float)
     for action in np.flatnonzero(~learned).tolist():
-        outputs[:, action] = _assumed(cohort, visit, states, action, outputs.shape[2])
-    outputs[..., Output.NET_BENEFIT] += (worth - plan.worth)[:, None] * outputs[..., Output.POINTS]
+        outputs[:, action] = _assumed(cohort, visit, states, action, outputs.shape[2], fitted)
+    outputs[..., Output.NET_BENEFIT] += (worth - fitted)[:, None] * outputs[..., Output.POINTS]
 
     leaving, loss, dropout = np.zeros((rows, len(learned))), np.zeros((rows, len(learned))), None
     if (
@@ -141,7 +142,7 @@ def weigh(
     outputs[..., Output.COST] += utility.costs
 
     by_staying = (1 - leaving * (loss > 0)) * learned
-    covariance = through(by_staying * (worth / plan.worth)[:, None], stage.contrast_covariance(terms))
+    covariance = through(by_staying * (worth / fitted)[:, None], stage.contrast_covariance(terms))
     if dropout:
         covariance += through(loss * leaving * (1 - leaving), dropout.covariance)
     value = Uncertain(outputs[..., Output.NET_BENEFIT], covariance)
@@ -149,7 +150,7 @@ def weigh(
 
 
 def _assumed(
-    cohort: CohortModel, visit: int, states: States, action: int, width: int
+    cohort: CohortModel, visit: int, states: States, action: int, width: int, worth: float
 ) -> Annotated[Array, "row output"]:
     """What follows an action whose change the study states, if it is kept to."""
     utility, later = cohort.utility, slice(visit + 1, None)
@@ -159,7 +160,7 @@ def _assumed(
     points = course @ utility.weights[later] / utility.discounts[visit]
     visits = utility.discounts[later][:-1].sum() / utility.discounts[visit] * (action != utility.plan.stop)
     totals = (
-        utility.plan.worth * points - visits * utility.charges[action],
+        worth * points - visits * utility.charges[action],
         points,
         0 * points + visits * utility.costs[action],
     )

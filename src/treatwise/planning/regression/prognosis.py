@@ -14,9 +14,11 @@ from treatwise.planning.regression.logistic import Chance
 from treatwise.planning.regression.table import DecisionTable
 from treatwise.planning.trajectories.courses import at_risk, drops
 from treatwise.planning.trajectories.screening import common_actions, later_scores
+from treatwise.practice.features.history import COUNT
 from treatwise.practice.features.inputs import Inputs
 
 _TREATMENTS_SEARCHED = 3
+_NEARLY_ALWAYS = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,13 +26,15 @@ class Prognosis:
     """The `basis` has the terms that predict the treatment, the next score, or later ones.
 
     `by_events` is the part of the next score's regression that rests on events, scaled to an SD of 1. Events
-    `matter` if one was found to predict a score or drop-out, or to modify an effect.
+    `matter` if one was found to predict a score or drop-out, or to modify an effect. The inputs that are
+    `relied_on` count such events, where nearly every patient had one.
     """
 
     basis: AdaptiveBasis
     by_events: ActionRegression
     dropout: Chance | None
     matter: bool
+    relied_on: Annotated[Array, "input"]
 
     def signal(self, inputs: Inputs) -> Annotated[Array, "row action+1"]:
         """Under each action, and last under an unknown one."""
@@ -62,8 +66,11 @@ def fit_prognosis(table: DecisionTable) -> Prognosis:
     )
     dropout = fit_dropout_chance(table)
     bases = [basis, *([dropout.basis] if dropout else [])]
-    matter = any(of_events[each.columns[each.role >= Role.OUTCOME]].any() for each in bases)
-    return Prognosis(basis, by_events, dropout, matter)
+    used = np.concatenate([each.columns[each.role >= Role.OUTCOME].ravel() for each in bases])
+    facts = {table.inputs.columns[each].fact for each in used[of_events[used]]}
+    counts = np.array([each.fact in facts and each.name == COUNT for each in table.inputs.columns])
+    relied_on = np.flatnonzero(counts & ((values > 0).mean(axis=0) >= _NEARLY_ALWAYS))
+    return Prognosis(basis, by_events, dropout, bool(facts), relied_on)
 
 
 def fit_dropout_chance(table: DecisionTable) -> Chance | None:

@@ -76,13 +76,10 @@ def forecast_scores(
 ) -> Forecasts:
     """`expected` and `before` are the mean and variance of severity on arriving at each [patient, visit].
 
-    A score is forecast as one of the visit nearest to it, from any earlier ones of that visit too. Whether it
-    then counts towards the next visit turns on later rows, which a forecast must not know. Only a score after
-    the first treatment is known to belong to no intake.
+    A score is forecast as one of the visit that it counts towards, from any earlier ones of that visit too.
     """
     scores, visits = layout.scores, layout.courses.visits
-    nearest = layout.schedule.nearest(scores.patient, scores.time)
-    cell = (scores.patient, np.where(nearest == 0, layout.score_visit, nearest))
+    cell = (scores.patient, layout.score_visit)
     first_visit = scores.patient.astype(np.int64) * visits
     visit_start = np.searchsorted(first_visit + layout.score_visit, first_visit + cell[1])
     new_time = (np.diff(scores.patient, prepend=-1) != 0) | (np.diff(scores.time, prepend=np.nan) != 0)

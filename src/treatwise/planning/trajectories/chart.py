@@ -10,21 +10,27 @@ from treatwise.arrays import Array
 from treatwise.practice.features.timeline import Timeline
 from treatwise.practice.features.vocabulary import Vocabulary
 from treatwise.records.records import Events, Records
-from treatwise.records.same_day import ordered_about, sources_before, unordered
+from treatwise.records.same_day import Roles, ordered_about, sources_before, unordered
 
 _MOST_KEPT = 32
+
+
+HISTORY: Roles = ("event", "therapy")
 
 
 @dataclass(frozen=True, eq=False)
 class EventLog:
     """A cohort's `records` and the `moment` of every visit. Rows of `actions` are the plan's own, and no history.
 
-    With `unsaid_before`, a section without `same_day` is read as if that were "before". No row can follow
-    a decision that is still `pending`.
+    Recency is measured from the `anchor`, which does not depend on whether or when a treatment was recorded. An
+    action of several therapies was `complete` once the last of them began. With `unsaid_before`, a section without
+    `same_day` is read as if that were "before". No row can follow a decision that is still `pending`.
     """
 
     records: Records
     moment: Annotated[Array, "patient visit"]
+    anchor: Annotated[Array, "patient visit"]
+    complete: Annotated[Array, "patient visit"]
     actions: Events | None = None
     unsaid_before: bool = False
     pending: Annotated[Array, "patient visit"] | None = None
@@ -34,7 +40,7 @@ class EventLog:
     @cached_property
     def codes(self) -> Annotated[Array, "code"]:
         """Marks the codes that a history can hold."""
-        held = [code.role in ("event", "therapy") and code.kind != "blank" for code in self.records.codes]
+        held = [code.role in HISTORY and code.kind != "blank" for code in self.records.codes]
         return np.array(held, dtype=bool)
 
     def tracked(self, vocabulary: Vocabulary) -> Annotated[Array, "code"]:
@@ -48,28 +54,52 @@ class EventLog:
         key = np.packbits(codes).tobytes()
         if (found := self._kept.get(key)) is None:
             records = replace(self.records, events=self._events(codes), listed=None)
-            found = ordered_about(records, *self._decisions, sources_before(records, self.unsaid_before))
+            found = ordered_about(
+                records, *self._decisions, sources_before(records, self.unsaid_before), HISTORY
+            )
             found = replace(found, schema=replace(found.schema, same_day={}))
             if len(self._kept) < _MOST_KEPT:
                 self._kept[key] = found
         return found
 
     def take(self, patients: Array) -> "EventLog":
-        actions = self.actions and self.actions.of(patients)
         pending = None if self.pending is None else self.pending[patients]
+        actions = self.actions and self.actions.of(patients)
         return EventLog(
-            self.records.take(patients), self.moment[patients], actions, self.unsaid_before, pending
+            self.records.take(patients),
+            self.moment[patients],
+            self.anchor[patients],
+            self.complete[patients],
+            actions,
+            self.unsaid_before,
+            pending,
         )
+
+    def other_reading(self) -> "EventLog":
+        """With every row before the decision that may have been."""
+        return replace(self, moment=self.complete, unsaid_before=True)
 
     def unsettled(self, decisions: Annotated[Array, "patient visit"]) -> list[str]:
         """The sections without `same_day` that have rows whose order with one of `decisions` is unknown."""
-        codes, said = self.records.codes, self.records.schema.same_day
-        unsaid = np.array(
-            [code.kind == "row" and said.get(code.source, "") is None for code in codes], dtype=bool
-        )
+        said = self.records.schema.same_day
+        unsaid = np.array([said.get(code.source, "") is None for code in self.records.codes], dtype=bool)
         rows = replace(self.records, events=self._events(unsaid))
-        tied = np.isfinite(unordered(rows, np.nonzero(decisions)[0], self.moment[decisions]))
-        return sorted({codes[each].source for each in np.unique(rows.events.code[tied])})
+        tied = np.isfinite(unordered(rows, np.nonzero(decisions)[0], self.moment[decisions], HISTORY))
+        return self._sources(rows.events.code[tied])
+
+    def interposed(self) -> list[str]:
+        """The sections that have rows between the first and the last therapy of one action."""
+        patient, visit = np.nonzero(self.complete > self.moment)
+        if not len(patient):
+            return []
+        events = self._events(self.codes)
+        places = events.patient + 1j * events.time
+        opened = np.searchsorted(patient + 1j * self.moment[patient, visit], places)
+        closed = np.searchsorted(patient + 1j * self.complete[patient, visit], places, side="right")
+        return self._sources(events.code[opened > closed])
+
+    def _sources(self, codes: Array) -> list[str]:
+        return sorted({self.records.codes[each].source for each in np.flatnonzero(np.bincount(codes))})
 
     @property
     def _decisions(self) -> tuple[Array, Array]:
@@ -85,7 +115,13 @@ class EventLog:
             each.patient.astype(np.int64) * len(source) + source[each.code] + 1j * each.time
             for each in (events, self.actions)
         )
-        return events.take(~np.isin(own, planned))
+        # What else is in an action's row describes the action. Another value of its column is another therapy.
+        named = [self.records.codes[each] for each in np.flatnonzero(np.bincount(self.actions.code))]
+        columns = {(code.source, code.column) for code in named if code.column}
+        other = np.array(
+            [(code.source, code.column) in columns and code not in named for code in self.records.codes]
+        )
+        return events.take(~np.isin(own, planned) | other[events.code])
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,20 +131,26 @@ class Chart:
     log: EventLog
     row: Annotated[Array, "patient"]
     moment: Annotated[Array, "patient visit"]
+    anchor: Annotated[Array, "patient visit"]
 
     @classmethod
     def of(cls, log: EventLog) -> "Chart":
-        return cls(log, np.arange(len(log.moment)), log.moment)
+        return cls(log, np.arange(len(log.moment)), log.moment, log.anchor)
 
     def take(self, patients: Array | slice) -> "Chart":
-        return Chart(self.log, self.row[patients], self.moment[patients])
+        return Chart(self.log, self.row[patients], self.moment[patients], self.anchor[patients])
 
     def until(self, visit: int) -> "Chart":
-        return replace(self, moment=self.moment[:, : visit + 1])
+        return replace(self, moment=self.moment[:, : visit + 1], anchor=self.anchor[:, : visit + 1])
 
     def frozen(self, visits: int) -> "Chart":
         """For simulated patients, of whom nothing is recorded after intake but scores and treatments."""
-        return replace(self, moment=self.moment[:, :1].repeat(visits, axis=1))
+        return Chart(
+            self.log, self.row, *(each[:, :1].repeat(visits, axis=1) for each in (self.moment, self.anchor))
+        )
+
+    def other_reading(self) -> "Chart":
+        return Chart.of(self.log.other_reading()).take(self.row)
 
     def apart(self) -> "Chart":
         """With a log of these patients alone."""
@@ -116,7 +158,7 @@ class Chart:
         return (
             self
             if len(patients) == len(self.log.moment)
-            else Chart(self.log.take(patients), row, self.moment)
+            else replace(self, log=self.log.take(patients), row=row)
         )
 
     def timeline(

@@ -107,11 +107,12 @@ class History:
             timeline, place = Timeline(_NO_RECORDS, np.zeros(1, dtype=int), np.zeros(1)), 0 * patient
         else:
             timeline, place = courses.chart.timeline(courses.chart.log.tracked(vocabulary), patient, visit)
-        codes = Recalled(vocabulary, timeline)
+        codes, anchor = Recalled(vocabulary, timeline), timeline.time.copy()
+        anchor[place] = courses.chart.anchor[patient, visit] if courses.chart else 0
         for columns, values in (
             codes.count(),
-            codes.since(),
-            codes.recent(self.every),
+            codes.since(anchor),
+            codes.recent(anchor - self.every),
             codes.value(),
             codes.change(),
             codes.mean(),

@@ -1,8 +1,8 @@
 """From irregular rows to the study's schedule of visits.
 
 A row belongs to the scheduled visit nearest to it, counting from the patient's intake. A visit's action is
-its last treatment, and lasts until another is recorded. Its score is the mean of those taken up to that
-treatment; a score taken after it counts towards the next visit, so no decision sees a later score. The intake
+its last treatment, and lasts until another is recorded. Its score is the mean of those taken until that
+treatment began; a score taken after it counts towards the next visit, so no decision sees a later score. The intake
 has only the scores up to the first treatment.
 """
 
@@ -76,7 +76,8 @@ class Schedule:
 class Layout:
     """Courses, the `scores` that they hold with the visit of each, and an account of everything else.
 
-    `closed` is the time to which the records are complete, if their clock can tell.
+    `closed` is the time to which the records are complete, if their clock can tell. A score is `provisional` if
+    its visit's treatment changed after it, so that at its own time the courses were laid out otherwise.
     """
 
     courses: Courses
@@ -86,6 +87,7 @@ class Layout:
     set_aside: tuple[SetAside, ...]
     findings: tuple[Finding, ...]
     closed: float | None
+    provisional: Annotated[Array, "score"]
 
 
 def find_courses(study: Planned, records: Records) -> Courses:
@@ -93,8 +95,8 @@ def find_courses(study: Planned, records: Records) -> Courses:
     return lay_out(sections(study)[1], records).courses
 
 
-def lay_out(plan: Plan, records: Records) -> Layout:
-    """Put the records on the plan's schedule."""
+def lay_out(plan: Plan, records: Records, lagged: bool = True) -> Layout:
+    """Put the records on the plan's schedule. Unless `lagged`, no patient's history depends on the others'."""
     scores = rows.numbers(records, "outcome", "score")
     treatments, needs = (
         (rows.treatment_rows(plan, records), None) if plan.treatment else rows.therapy_rows(plan, records)
@@ -110,8 +112,8 @@ def lay_out(plan: Plan, records: Records) -> Layout:
     courses = blank_courses(tuple(plan.actions), harm_names, records.features, (len(records), plan.visits))
 
     superseded = _enter_treatments(courses, schedule, treatments, needs)
-    opened = _first_treatments(courses, schedule, treatments.events)
-    score_visit = _score_visits(courses, schedule, scores, opened[:, 0])
+    first, began, whole = _starts(courses, schedule, treatments, needs is not None)
+    score_visit = _score_visits(schedule, scores, first, whole)
     courses.last[:] = -1
     np.maximum.at(courses.last, scores.patient, score_visit)
     treated_visit = schedule.nearest(treatments.events.patient, treatments.events.time)
@@ -124,9 +126,7 @@ def lay_out(plan: Plan, records: Records) -> Layout:
     if needs is not None:
         _enter_bare_visits(courses, needs, scored_at)
     _carry_actions(courses)
-    moment = _moments(schedule, courses.time if needs is None else opened, scored_at)
-    actions = None if needs is None else treatments.events.take(treated_visit >= 0)
-    courses = replace(courses, chart=Chart.of(EventLog(records, moment, actions)))
+    courses = replace(courses, chart=_chart(records, plan, schedule, began, whole, scored_at, lagged))
 
     late = (treated_visit >= 0) & (treated_visit < plan.visits - 1)
     late &= treated_visit > courses.last[treatments.events.patient]
@@ -143,7 +143,9 @@ def lay_out(plan: Plan, records: Records) -> Layout:
     findings = account(courses, (scores.time - intake[scores.patient]) / plan.every, beyond)
     if closed is not None and (last_times(records) > closed).any():
         findings += (_LATE_ROWS,)
-    return Layout(courses, schedule, scores, score_visit[used], set_aside, findings, closed)
+    cell = (scores.patient, schedule.nearest(scores.patient, scores.time))
+    provisional = (first[cell] < scores.time) & (scores.time <= whole[cell])
+    return Layout(courses, schedule, scores, score_visit[used], set_aside, findings, closed, provisional)
 
 
 def _on_their_day(scores: Events, treatments: Events, every: float) -> Events:
@@ -156,20 +158,43 @@ def _on_their_day(scores: Events, treatments: Events, every: float) -> Events:
     return replace(scores, time=np.where(untimed, day, scores.time))
 
 
-def _first_treatments(
-    courses: Courses, schedule: Schedule, treatments: Events
-) -> Annotated[Array, "patient visit"]:
-    kept, cell = schedule.place(treatments)
-    first = np.full(courses.time.shape, np.nan)
-    np.fmin.at(first, cell, treatments.time[kept])
-    return first
+def _starts(
+    courses: Courses, schedule: Schedule, marks: rows.Marks, composed: bool
+) -> tuple[Array, Array, Array]:
+    """At each visit: the time of the first treatment, that at which its action began, and that at which it was whole.
+
+    A row that repeats the action, such as a refill, decides nothing anew. An action that is `composed` of
+    therapies begins with the first of them, and is whole once each has begun.
+    """
+    kept, cell = schedule.place(marks.events)
+    time, says = marks.events.time[kept], marks.says[kept]
+    first, latest = np.full((2, *courses.time.shape), np.nan)
+    np.fmin.at(first, cell, time)
+    visit = cell[0].astype(np.int64) * courses.visits + cell[1]
+    if composed:
+        begins = np.unique(visit * (says.max(initial=0) + 1) + says, return_index=True)[1]
+    else:
+        begins = np.flatnonzero((np.diff(visit, prepend=-1) != 0) | (np.diff(says, prepend=0) != 0))
+    np.fmax.at(latest, (cell[0][begins], cell[1][begins]), time[begins])
+    return first, first if composed else latest, latest
 
 
-def _moments(schedule: Schedule, treated: Array, scored: Array) -> Annotated[Array, "patient visit"]:
-    """When each visit's history ends: at its treatment, or else its last score, or else when it was due."""
+def _chart(
+    records: Records, plan: Plan, schedule: Schedule, began: Array, whole: Array, scored: Array, lagged: bool
+) -> Chart:
+    """A visit's history ends where its action began. With no row for that, it ends as long after the score as
+    treatments usually come, so that its length does not tell who was treated."""
     due = np.nan_to_num(schedule.intake)[:, None] + np.arange(schedule.visits) * schedule.every
-    moment = np.where(np.isfinite(treated), treated, np.where(np.isfinite(scored), scored, due))
-    return np.maximum.accumulate(moment, axis=1)
+    lags = (began - scored)[np.isfinite(began - scored)]
+    lag = float(np.quantile(lags, 0.5, method="lower").clip(0)) if lagged and len(lags) else 0.0
+    moment = np.where(np.isfinite(began), began, np.where(np.isfinite(scored), scored + lag, due))
+    moment = np.maximum.accumulate(moment, axis=1)
+    anchor = np.maximum.accumulate(np.where(np.isfinite(scored), np.fmin(scored, moment), moment), axis=1)
+    actions = rows.therapy_rows(plan, records)[0].events if records.schema.clusters else None
+    actions = actions and actions.take(actions.time >= schedule.intake[actions.patient])
+    return Chart.of(
+        EventLog(records, moment, anchor, np.maximum.accumulate(np.fmax(whole, moment), axis=1), actions)
+    )
 
 
 def _enter_treatments(courses: Courses, schedule: Schedule, marks: rows.Marks, needs: Array | None) -> Array:
@@ -195,11 +220,12 @@ def _enter_treatments(courses: Courses, schedule: Schedule, marks: rows.Marks, n
 
 
 def _score_visits(
-    courses: Courses, schedule: Schedule, scores: Events, first: Array
+    schedule: Schedule, scores: Events, first: Array, began: Array
 ) -> Annotated[Array, "score"]:
     visit = schedule.nearest(scores.patient, scores.time)
-    treated_at = courses.time[scores.patient, np.minimum(visit, courses.visits - 1)]
-    treated_at = np.where(visit == 0, first[scores.patient], treated_at)
+    treated_at = np.where(
+        visit == 0, first[scores.patient, 0], began[scores.patient, np.minimum(visit, schedule.visits - 1)]
+    )
     return np.asarray(visit + (scores.time > treated_at))
 
 

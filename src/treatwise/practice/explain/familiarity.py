@@ -6,7 +6,7 @@ import numpy as np
 
 from treatwise.arrays import Array
 from treatwise.practice.features.timeline import Timeline
-from treatwise.practice.features.vocabulary import Trait, code_key
+from treatwise.practice.features.vocabulary import Trait, Vocabulary, code_key
 from treatwise.practice.therapies import TherapyPractice, waits
 from treatwise.records.records import Column, Records
 from treatwise.study.names import category_key
@@ -51,8 +51,8 @@ def is_unfamiliar(trait: Trait, column: Column) -> Annotated[Array, "patient"]:
     return np.asarray((column.values < low - margin) | (column.values > high + margin))
 
 
-def unfamiliar_history(practice: TherapyPractice, timeline: Timeline) -> Notes:
-    """For a timeline with one moment per patient: codes that are new to the model, and an unusual wait."""
+def unfamiliar_codes(vocabulary: Vocabulary, timeline: Timeline) -> Notes:
+    """For a timeline with one moment per patient: the codes that are new to a model."""
     records = timeline.records
     notes: Notes = [[] for _ in range(len(timeline))]
     events = records.events.take(timeline.first_seen >= 0)
@@ -60,11 +60,17 @@ def unfamiliar_history(practice: TherapyPractice, timeline: Timeline) -> Notes:
         place
         for place in np.unique(events.code)
         if records.codes[place].kind != "blank"
-        and code_key(records.codes[place]) not in practice.vocabulary.familiar_keys
+        and code_key(records.codes[place]) not in vocabulary.familiar_keys
     ]
     events = events.take(np.isin(events.code, strange))
     for patient, code in dict.fromkeys(zip(events.patient.tolist(), events.code.tolist(), strict=True)):
         notes[patient].append(records.codes[code].name)
+    return notes
+
+
+def unfamiliar_history(practice: TherapyPractice, timeline: Timeline) -> Notes:
+    """Those codes, and an unusual wait."""
+    records, notes = timeline.records, unfamiliar_codes(practice.vocabulary, timeline)
     waited, unit = waits(timeline), "day" if records.clock.dated else records.clock.unit
     for patient in np.flatnonzero(waited > practice.pace.longest_wait):
         notes[patient].append(

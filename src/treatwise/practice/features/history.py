@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
+from typing import Annotated
 
 import numpy as np
 
@@ -134,7 +135,7 @@ def _history_blocks(vocabulary: Vocabulary, timeline: Timeline) -> Iterator[Bloc
     yield [Input(name, name) for name in clocks], np.column_stack(list(clocks.values()))
 
     codes = Recalled(vocabulary, timeline)
-    yield from (codes.count(), codes.since())
+    yield from (codes.count(), codes.since(now))
     yield _code_inputs(vocabulary, DECISIONS_SINCE, False), so_far[:, None] - _at(made, codes.latest)
     last_step = _at(timeline.step, codes.latest) == _at(timeline.step, last)[:, None]
     yield _code_inputs(vocabulary, IN_LAST_STEP, False), last_step
@@ -153,13 +154,13 @@ class Recalled:
     def count(self) -> Block:
         return _code_inputs(self._vocabulary, COUNT, False), self._count
 
-    def since(self) -> Block:
-        since = self._timeline.time[:, None] - _at(self._events.time, self.latest)
+    def since(self, now: Annotated[Array, "moment"]) -> Block:
+        since = np.maximum(now[:, None] - _at(self._events.time, self.latest), 0)
         return _code_inputs(self._vocabulary, SINCE, False), since
 
-    def recent(self, window: float) -> Block:
-        """How often each code was recorded within `window` before the moment."""
-        then = replace(self._timeline, time=self._timeline.time - window)
+    def recent(self, start: Annotated[Array, "moment"]) -> Block:
+        """How often each code was recorded from `start` until the moment."""
+        then = replace(self._timeline, time=start)
         earlier, _ = then.recall(self._column, len(self._number))
         return _code_inputs(self._vocabulary, RECENT, False), self._count - earlier
 
