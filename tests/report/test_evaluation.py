@@ -130,6 +130,6 @@ def test_a_fitted_models_card_says_what_is_missing_or_stale(evaluation):
     card = Card(provenance, Verdict("better", "it gains", stale=True), evaluation.validation)
     text = text_of(card_html(evaluation.study, card))
     assert "Intended use not provided Intended users Oncologists" in text
-    assert "Out of date: the model has been updated since. Better." in text
+    assert "Out of date, until the model is fitted again. Better." in text
     assert "500 patients, about 1,200 decisions" in text
     assert "Method not provided" in text_of(card_html(evaluation.study, Card(provenance)))

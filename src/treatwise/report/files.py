@@ -18,7 +18,7 @@ from treatwise.report.spreadsheets import write_table
 
 Writer = Callable[[Path], object]
 
-_OURS = re.compile(r"(predictions|forecasts|tables/[a-z0-9-]+)\.csv")
+_OURS = re.compile(r"(predictions|forecasts|regimens|least-expected-patient-rows|tables/[a-z0-9-]+)\.csv")
 
 
 def as_json(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -86,6 +86,11 @@ class Study(Defaults):
     def _asks_something(self) -> Self:
         if self.plan and not self.outcome:
             raise ValueError("[plan] needs an [outcome] to plan for. Add that section")
+        if self.plan and self.follow_up:
+            raise ValueError(
+                "a [plan] cannot yet allow for deaths, and would take them for drop-out. Use [follow_up] in a study "
+                "of [therapies] alone"
+            )
         if not self.therapies and not self.plan:
             raise ValueError("nothing is to be modelled. Add [therapies.NAME], or [outcome] with [plan]")
         if self.regimen and not self.therapies:
