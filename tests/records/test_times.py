@@ -16,7 +16,8 @@ DATED = Clock(dated=True)
 
 
 def spelled(cells, **settings):
-    times = read_times(text_table([{"t": cell} for cell in cells], "times").cells("t"), Source(**settings))
+    column = text_table([{"t": cell} for cell in cells], "times").cells("t")
+    times = read_times(column, Source(**settings), zone=DATED.zone)
     return Clock(dated=bool(times.dated)).spell(times.values)
 
 
@@ -41,7 +42,7 @@ def test_usual_spellings_give_the_date(dates, spelling):
     assert spelled([each.strftime(spelling) for each in dates]) == [each.isoformat() for each in dates]
 
 
-def test_offsets_move_to_utc_and_plain_dates_are_midnight_there():
+def test_on_a_clock_in_utc_offsets_move_there_and_plain_dates_are_midnight():
     cells = ["2020-03-01", "2020-03-01T00:00:00+00:00", "2020-03-01T22:30:00-04:00", "1 Mar 2020 6:00 pm UTC"]
     assert spelled(cells) == ["2020-03-01", "2020-03-01", "2020-03-02T02:30:00", "2020-03-01T18:00:00"]
     assert spelled(cells, whole_days=True)[2:] == ["2020-03-02", "2020-03-01"]

@@ -35,7 +35,7 @@ from treatwise.practice.features.vocabulary import Trait
 from treatwise.practice.predictor import Predictor
 from treatwise.practice.therapies import TherapyPractice
 from treatwise.records.follow_up import death_times, without_follow_up
-from treatwise.records.read import read_records
+from treatwise.records.read import on_clock, read_records
 from treatwise.records.records import Records
 from treatwise.records.rules import as_known_at
 from treatwise.records.same_day import as_known_now
@@ -110,6 +110,7 @@ class Model:
             records = read_records(study, self.schema, patients=patients, sample=MOST_SEARCHED * similar)
             found = mismatches(study, self.sections, self.schema, self.planner)
             data = replace(records, findings=(*records.findings, *found))
+        data = on_clock(data, self.schema.clock)
         self._check(data)
         return data
 
@@ -155,7 +156,7 @@ class Model:
         records = self.read(data, named or None, similar=search)
         if not len(records):
             raise TreatwiseError("These records have no patients.", "List new ones under [patients].")
-        findings = (*findings, *(() if data is records else records.findings))
+        findings = (*findings, *(() if isinstance(data, Records) else records.findings))
         warnings = tuple(each.message for each in findings if each.severity == "warning")
         time = None if at is None else records.clock.parse(at)
         cluster = find_cluster(self.predictor.hierarchy, given)

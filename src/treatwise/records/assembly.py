@@ -27,7 +27,7 @@ from treatwise.records.schema import Schema
 from treatwise.records.selection import Selection
 from treatwise.records.sources import completed
 from treatwise.records.table import Table, as_numpy
-from treatwise.records.times import read_times
+from treatwise.records.zones import AS_WRITTEN, Zone, doubts_about, implied_zone
 from treatwise.study import Study
 from treatwise.study.names import category_key
 from treatwise.study.plan import Plan
@@ -69,10 +69,14 @@ def named_columns(section: Source) -> list[str]:
 
 
 def assemble(
-    study: Study, like: Schema | None, open_section: OpenSection, selection: Selection | None = None
+    study: Study,
+    like: Schema | None,
+    zone: Zone,
+    open_section: OpenSection,
+    selection: Selection | None = None,
 ) -> Records:
     """A `selection` applies once each section's cells are read, so it changes how none of them is."""
-    reader = ColumnReader(study.folder, like)
+    reader = ColumnReader(study.folder, like, zone)
     opened = dict(_identified_sections(study, reader, open_section))
     if "patients" in opened:
         rows, section = opened.pop("patients")
@@ -119,7 +123,7 @@ def assemble(
         set_aside=tuple(
             SetAside(name, *each) for name in used for each in sorted(used[name].left_out.items())
         ),
-        findings=(*reader.findings, *_heavy_losses(used, like)),
+        findings=(*reader.findings, *_heavy_losses(used, like), *_zone_findings(study, reader, schema.clock)),
         schema=schema,
         listed=listed,
         exposures=exposures,
@@ -162,6 +166,19 @@ def _closed(study: Study, clock: Clock) -> float | None:
         raise TreatwiseError(f"`closed` cannot be read: {error.problem}", error.remedy) from error
 
 
+def _zone_findings(study: Study, reader: ColumnReader, clock: Clock) -> Iterator[Finding]:
+    if not clock.dated:
+        return
+    if not (reader.like or study.time_zone):
+        yield from doubts_about(clock.zone, reader.offsets)
+    elif study.time_zone and clock.zone != Zone(study.time_zone):
+        yield Finding(
+            "other-zone",
+            f'The model was not fitted with time_zone = "{study.time_zone}", and reads times as it did then. '
+            "Fit it again to use that zone.",
+        )
+
+
 def _no_origin(clock: Clock) -> float:
     return np.nan if clock.dated else 0.0
 
@@ -177,6 +194,7 @@ def _identified_sections(
             continue
         table, section = found
         reader.findings += table.findings
+        reader.offsets += table.offsets
         if section.id == ROW_NUMBER:
             table = numbered_rows(table)
         if section.wide:
@@ -208,7 +226,7 @@ def _timed(
         _check_spelling_of_ids(name, rows, ids, reader)
     table = rows.table.without(patient < 0, "unknown patient")
     patient = patient if table is rows.table else patient[patient >= 0]
-    times = read_times(table.cells(section.time_column), section, section.format in ("fhir", "omop"))
+    times = reader.times(table.cells(section.time_column), section, section.format in ("fhir", "omop"))
     undated = np.isnan(times.values)
     if not undated.any():
         return Rows(table, patient, times.values), times.dated
@@ -237,9 +255,10 @@ def _schema(study: Study, reader: ColumnReader, dated: dict[str, bool | None], t
         problem = f"Times are dates in {kinds[True]}, but numbers in {kinds[False]}."
         raise TreatwiseError(problem, "Use one kind throughout; a spreadsheet may have lost its date format.")
     unit = category_key(study.time_unit).removesuffix("s")
-    clock = Clock("day", dated=True) if True in kinds else Clock(unit)
+    zone = implied_zone(reader.offsets) if reader.zone == AS_WRITTEN else reader.zone
+    clock = Clock("day", dated=True, zone=zone) if True in kinds else Clock(unit)
     if reader.like:
-        if clock != reader.like.clock:
+        if clock.unit != reader.like.clock.unit:
             problem = f"The study counts time in {clock.unit}s, and the model in {reader.like.clock.unit}s."
             raise TreatwiseError(problem, "Give the times in the model's unit.")
         return reader.like

@@ -2,13 +2,14 @@
 
 import math
 import time as wall_clock
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from treatwise.errors import TreatwiseError
 from treatwise.records.dates import SECONDS_A_DAY, read_moment
+from treatwise.records.zones import Zone
 
 _DAYS = {"second": 1 / SECONDS_A_DAY, "minute": 1 / 1440, "hour": 1 / 24, "day": 1, "week": 7}
 _DAYS |= {"month": 30.4375, "year": 365.25}
@@ -16,10 +17,11 @@ _DAYS |= {"month": 30.4375, "year": 365.25}
 
 @dataclass(frozen=True)
 class Clock:
-    """Times are floats: the source's own offsets in `unit`s or, if `dated`, days since 1970-01-01 UTC."""
+    """Times are floats: the source's own offsets in `unit`s or, if `dated`, days since 1970-01-01 in local time."""
 
     unit: str = "day"
     dated: bool = False
+    zone: Zone = field(default_factory=Zone)
 
     @property
     def days_a_unit(self) -> float | None:
@@ -29,7 +31,7 @@ class Clock:
     def parse(self, time: object) -> float:
         """A time as a user gives it: a number or, if `dated`, a date or its text."""
         try:
-            value = read_moment(str(time).strip()) if self.dated else float(str(time))
+            value = self._local(str(time).strip()) if self.dated else float(str(time))
         except ValueError:
             value = math.nan
         if not math.isfinite(value):
@@ -45,7 +47,12 @@ class Clock:
 
     def now(self) -> float:
         """This moment, on a dated clock."""
-        return math.floor(wall_clock.time()) / SECONDS_A_DAY
+        seconds = math.floor(wall_clock.time())
+        return (seconds + self.zone.offset_at(seconds)) / SECONDS_A_DAY
+
+    def _local(self, text: str) -> float:
+        written, offset = read_moment(text)
+        return float(self.zone.local(np.array([written]), np.array([offset]))[0])
 
     def _spell(self, time: float) -> int | float | str | None:
         if not math.isfinite(time):

@@ -19,6 +19,8 @@ from treatwise.records.records import Column
 from treatwise.records.schema import Schema
 from treatwise.records.spelling import synonyms_of
 from treatwise.records.table import Cells, matching
+from treatwise.records.times import Times, read_times
+from treatwise.records.zones import AS_WRITTEN, Offsets, Zone
 from treatwise.study.sections import Featured, TherapySource
 from treatwise.study.source import Source
 
@@ -32,6 +34,8 @@ class ColumnReader:
 
     folder: Path
     like: Schema | None = None
+    zone: Zone = AS_WRITTEN
+    offsets: Offsets = field(default_factory=Offsets)
     numeric: list[str] = field(default_factory=list)
     spellings: dict[str, tuple[str, ...]] = field(default_factory=dict)
     pooled: list[str] = field(default_factory=list)
@@ -45,6 +49,11 @@ class ColumnReader:
 
     def numbers(self, cells: Cells, section: Source) -> Numbers:
         return read_numbers(cells, section, self.synonyms(section, cells.column))
+
+    def times(self, cells: Cells, section: Source, expect_dates: bool = False) -> Times:
+        times = read_times(cells, section, expect_dates, self.zone)
+        self.offsets += times.offsets
+        return times
 
     def feature(self, source: str, cells: Cells, section: Featured, patient: Array) -> Column:
         """Numbers if the cells are numbers. Stray text among numbers is refused, never made a category."""

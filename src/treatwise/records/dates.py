@@ -1,19 +1,17 @@
-"""Dates as people spell them, as days since 1970-01-01 UTC.
-
-A time with an offset is moved to UTC; one without, and a plain date, is taken to be in UTC already.
-"""
+"""Dates as people spell them, as days since 1970-01-01 on the clock that they are written by."""
 
 import math
 import re
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 from functools import lru_cache
+from typing import NamedTuple
 
 SECONDS_A_DAY = 86_400
 SERIAL_OF_1970 = 25_569
 """What a spreadsheet stores for 1970-01-01, unless it counts from 1904."""
 ORDERS = ("dmy", "mdy", "ymd")
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_EPOCH = datetime(1970, 1, 1)
 _TIME_OF_DAY = re.compile(r"(?:,?\s+(?:at )?|(?<=\d)T|(?<=[A-Za-z]{3}\d{4}):)(\d{1,2}:\d\d.*)$")
 _THREE_NUMBERS = re.compile(r"(\d{1,4}) ?([-/.年]) ?(\d{1,2}) ?[-/.月] ?(\d{1,4})[.日]?")
 _LEAP_SECOND = re.compile(r"(?<=\d:\d\d):60(\.\d+)?(?!\d)")
@@ -22,25 +20,32 @@ _BEFORE_OFFSET = re.compile(r"(?:GMT|UTC) ?(?=[-+]\d)", re.IGNORECASE)
 _YEAR_OR_MONTH = re.compile(r"\d{4}([-/]\d\d?)?|(\d\d?|[A-Za-z]{3,9})[-/ ]\d{4}")
 
 
-def read_moment(text: str, order: str | None = None) -> float:
-    """Days for a date with or without a time of day; NaN for a year or a month alone.
+class Moment(NamedTuple):
+    """`days` as written, and the `offset` from UTC in seconds, or NaN if none is written."""
+
+    days: float
+    offset: float = math.nan
+
+
+def read_moment(text: str, order: str | None = None) -> Moment:
+    """A date with or without a time of day; NaN for a year or a month alone.
 
     `order` says how to take three numbers that do not begin with a full year. Raises ValueError.
     """
     if _YEAR_OR_MONTH.fullmatch(text):
-        return math.nan
+        return Moment(math.nan)
     text = _LEAP_SECOND.sub(":59.999", text) if ":60" in text else text
     try:
         moment = datetime.fromisoformat(text) if text[4:5] == "-" or text.isdigit() else None
     except ValueError:
         moment = None
-    if moment:
-        since = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH
-    else:
+    if not moment:
         day, *time_of_day = _TIME_OF_DAY.split(text)
-        since = _read_day(day, order) - _EPOCH.date()
-        since += _read_time_of_day(time_of_day[0]) if time_of_day else timedelta()
-    return since // timedelta(milliseconds=1) / (SECONDS_A_DAY * 1000)
+        moment = _read_time_of_day(time_of_day[0]) if time_of_day else _EPOCH
+        moment = datetime.combine(_read_day(day, order), moment.timetz())
+    since, offset = moment.replace(tzinfo=None) - _EPOCH, moment.utcoffset()
+    days = since // timedelta(milliseconds=1) / (SECONDS_A_DAY * 1000)
+    return Moment(days, math.nan if offset is None else offset.total_seconds())
 
 
 def orders_of(text: str) -> tuple[str, ...]:
@@ -77,11 +82,11 @@ def _read_named_month(text: str) -> date:
 
 
 @lru_cache(maxsize=2**17)
-def _read_time_of_day(text: str) -> timedelta:
+def _read_time_of_day(text: str) -> datetime:
     moment = _parse(_BEFORE_OFFSET.sub("", text), _EPOCH)
     if moment.date() != _EPOCH.date():
         raise ValueError(text)
-    return moment - _EPOCH
+    return moment
 
 
 def _parse(text: str, default: datetime) -> datetime:
@@ -90,7 +95,7 @@ def _parse(text: str, default: datetime) -> datetime:
     def zone(name: str | None, offset: int | None) -> object:
         if name and offset is None:
             raise ValueError(f"{name} names several time zones")
-        return default.tzinfo if offset is None else offset
+        return offset
 
     try:
         return parser.parse(text, default=default, dayfirst=text[:1].isdigit(), tzinfos=zone)  # type: ignore[arg-type]

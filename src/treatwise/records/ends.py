@@ -9,7 +9,6 @@ from treatwise.errors import TreatwiseError
 from treatwise.findings import Finding
 from treatwise.records.columns import ColumnReader
 from treatwise.records.table import Table
-from treatwise.records.times import read_times
 from treatwise.study.sections import TherapySource
 
 
@@ -22,7 +21,7 @@ def read_ends(
     reader: ColumnReader,
 ) -> Annotated[Array, "row"]:
     """Each row's end, or NaN where it has none or one before its start, which is a finding."""
-    ends = read_times(table.cells(str(section.end)), section, section.format in ("fhir", "omop"))
+    ends = reader.times(table.cells(str(section.end)), section, section.format in ("fhir", "omop"))
     if None not in (dated, ends.dated) and dated != ends.dated and not np.isnan(ends.values).all():
         kinds = ("dates", "numbers") if ends.dated else ("numbers", "dates")
         problem = "the ends are {}, but the starts are {}.".format(*kinds)

@@ -11,7 +11,7 @@ from treatwise.records.columns import ColumnReader
 from treatwise.records.identifiers import Identified, sorted_ids
 from treatwise.records.records import Column
 from treatwise.records.table import Table
-from treatwise.records.times import Times, read_times
+from treatwise.records.times import Times
 from treatwise.study.sections import Patients
 
 
@@ -67,7 +67,7 @@ def read_patients(rows: Identified, section: Patients, reader: ColumnReader) -> 
         raise TreatwiseError("a patient has no fold.", remedy, table.origin, row, section.fold)
     origin = None
     if section.index_date:
-        times = read_times(table.cells(section.index_date), section)
+        times = reader.times(table.cells(section.index_date), section)
         origin = Times(single(section.index_date, Column(times.values)).values, times.dated)
     table = table.without(first[patient] != np.arange(len(patient)), "duplicate")
     return PatientTable(ids, table, features, groups, origin)

@@ -39,19 +39,19 @@ def posted_rows(study: Study, like: Schema, rows: Mapping[str, Any]) -> Records:
         as_posted = section.model_copy(update=_AS_POSTED)
         return _with_study_names(from_memory(rows[name], name), section, as_posted), as_posted
 
-    return _without_absences(assemble(study, like, open_section))
+    return _without_absences(assemble(study, like, like.clock.zone, open_section))
 
 
 def fhir_records(study: Study, like: Schema, resources: Sequence[Mapping[str, Any]]) -> Records:
     """Records from parsed FHIR resources or Bundles, through the study's sections whose format is "fhir"."""
-    sources = Sources(study, resources)
+    sources = Sources(study, resources, like.clock.zone)
 
     def open_section(name: str, section: Source) -> tuple[Table, Source] | None:
         if section.format != "fhir":
             return None
         return sources.open(name, section, named_columns(section)), section
 
-    return assemble(study, like, open_section)
+    return assemble(study, like, like.clock.zone, open_section)
 
 
 def _with_study_names(table: Table, section: Source, as_posted: Source) -> Table:

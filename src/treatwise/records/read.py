@@ -2,17 +2,21 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 
 from treatwise.arrays import listed
+from treatwise.errors import TreatwiseError
 from treatwise.records.assembly import assemble, named_columns, sections_read
+from treatwise.records.clock import Clock
 from treatwise.records.formats.files import AbsentTable
 from treatwise.records.records import Records
 from treatwise.records.schema import Schema
 from treatwise.records.selection import Selection
 from treatwise.records.sources import Sources
 from treatwise.records.table import Table
-from treatwise.study import StudyOrPath, as_study
+from treatwise.records.zones import AS_WRITTEN, Zone, stated_zone
+from treatwise.study import Study, StudyOrPath, as_study
 from treatwise.study.source import Source
 
 
@@ -34,7 +38,32 @@ def read_records(
     study = as_study(study)
     named = [] if patients is None else listed(patients)
     selection = None if patients is None else Selection(named, sample)
+    zone = like.clock.zone if like else stated_zone(study.time_zone)
+    records = _read(study, like, zone, selection)
+    implied = records.clock.zone
+    if not like and zone == AS_WRITTEN and not implied.can_stand_for(AS_WRITTEN):
+        del (
+            records
+        )  # Only now is it known that UTC is mixed with other offsets, and to which zone it belongs.
+        records = _read(study, like, implied, selection)
+    for patient in named:
+        records.find(patient)
+    return records
 
+
+def on_clock(records: Records, clock: Clock) -> Records:
+    """Dated `records` in the zone of a model's `clock`, provided that it would have given them the same times."""
+    if records.clock == clock or not (records.clock.dated and clock.dated):
+        return records
+    if not records.clock.zone.can_stand_for(clock.zone):
+        raise TreatwiseError(
+            "These records were not read in the model's time zone.",
+            "Pass the study itself, or records from `Model.read`.",
+        )
+    return replace(records, clock=clock, schema=replace(records.schema, clock=clock))
+
+
+def _read(study: Study, like: Schema | None, zone: Zone, selection: Selection | None) -> Records:
     def open_section(sources: Sources, name: str, section: Source) -> tuple[Table, Source] | None:
         try:
             section = sources.unclashed(name, section)
@@ -45,10 +74,7 @@ def read_records(
             return None
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:  # Arrow parses without the interpreter lock
-        opening = partial(open_section, Sources(study))
+        opening = partial(open_section, Sources(study, zone=zone))
         tables = {name: pool.submit(opening, name, each) for name, each in sections_read(study).items()}
         del opening  # so that vocabularies and parsed exports are freed once the last table is open
-        records = assemble(study, like, lambda name, _: tables.pop(name).result(), selection)
-    for patient in named:
-        records.find(patient)
-    return records
+        return assemble(study, like, zone, lambda name, _: tables.pop(name).result(), selection)

@@ -10,6 +10,7 @@ from treatwise.errors import TreatwiseError
 from treatwise.records.formats.files import SQLITE, WORKBOOKS, File, folder_of, kind_of, locate
 from treatwise.records.formats.tables import from_memory, read_table
 from treatwise.records.table import ReadTable, Table
+from treatwise.records.zones import AS_WRITTEN, Zone
 from treatwise.study import Study
 from treatwise.study.sections import Patients
 from treatwise.study.source import Source
@@ -47,10 +48,12 @@ class Sources:
     """Opens the sections of a study, from any thread. What they share of an export is read once for them all.
 
     `resources` are parsed FHIR resources, which stand in for the files of every FHIR section.
+    A query over files sees times as they are in `zone`.
     """
 
     study: Study
     resources: Sequence[Mapping[str, Any]] | None = None
+    zone: Zone = AS_WRITTEN
     _exports: dict[tuple[str | None, str | None], Export] = field(default_factory=dict)
     _exports_lock: Lock = field(default_factory=Lock)
 
@@ -70,7 +73,7 @@ class Sources:
             return read_database(self._url(section), None, section.query, None)
         from treatwise.records.formats.sql import run_query
 
-        return run_query(section, name, lambda table: self._named_in_query(name, section, table))
+        return run_query(section, name, self.zone, lambda table: self._named_in_query(name, section, table))
 
     def unclashed(self, name: str, section: Source) -> Source:
         """A completed section, with its usual id and time under other names where a REDCap field has theirs."""

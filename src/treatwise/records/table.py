@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
 from treatwise.findings import Finding
+from treatwise.records.zones import Offsets
 from treatwise.study.names import column_key, did_you_mean
 
 LONGEST_QUOTE = 60
@@ -35,6 +36,7 @@ class Table:
     `semicolons` marks a file from a place where "1.234" may be a thousand and more.
     `decimals` has, by column key, the decimal mark that the source itself fixes, whatever the study says.
     `serial_of_1970` is given for a workbook's rows: the number that it stores for 1970-01-01.
+    `offsets` are those of the times that a query was given as local ones.
     """
 
     data: pa.Table
@@ -46,6 +48,7 @@ class Table:
     decimals: Mapping[str, str] = field(default_factory=dict)
     serial_of_1970: int | None = None
     findings: tuple[Finding, ...] = ()
+    offsets: Offsets = field(default_factory=Offsets)
 
     @classmethod
     def numbered(cls, data: pa.Table, origin: str, first: int = 1) -> "Table":
@@ -218,6 +221,14 @@ def _text(value: object) -> str | None:
     return text.encode(errors="replace").decode()
 
 
+def _with_offsets(moments: pa.Array) -> pa.Array:
+    """Timestamps as text in their own zone, or in UTC if this computer does not know that one."""
+    with suppress(pa.ArrowInvalid):
+        return moments.cast(pa.string())
+    utc = moments.cast(pa.timestamp(moments.type.unit)).cast(pa.string())
+    return pc.binary_join_element_wise(utc, "Z", "")
+
+
 def _distinct_texts(column: pa.ChunkedArray) -> tuple[pa.Array, Array]:
     if column.null_count == len(column):
         return pa.array([""] * bool(len(column)), pa.string()), np.zeros(len(column), dtype=np.int32)
@@ -225,8 +236,8 @@ def _distinct_texts(column: pa.ChunkedArray) -> tuple[pa.Array, Array]:
         column = pa.chunked_array([text_column(column.to_pylist())])
     coded = pc.dictionary_encode(column).combine_chunks()
     values = coded.dictionary
-    if pa.types.is_timestamp(values.type):
-        values = values.cast(pa.timestamp(values.type.unit))
+    if pa.types.is_timestamp(values.type) and values.type.tz:
+        values = _with_offsets(values)
     texts = pc.utf8_trim_whitespace(values.cast(pa.string()))
     if texts.null_count or coded.null_count:
         texts = pa.concat_arrays([texts.fill_null(""), pa.array([""])])

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Annotated
 
 import numpy as np
@@ -10,14 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from treatwise.arrays import Array
-from treatwise.records.dates import ORDERS, SECONDS_A_DAY, SERIAL_OF_1970, orders_of, read_moment
+from treatwise.records.dates import ORDERS, SECONDS_A_DAY, SERIAL_OF_1970, Moment, orders_of, read_moment
 from treatwise.records.numbers import WITH_UNIT, Numbers, read_numbers
 from treatwise.records.spelling import is_missing_number
 from treatwise.records.table import Cells, as_numpy, matching
+from treatwise.records.zones import AS_WRITTEN, Offsets, Zone, count_offsets
 from treatwise.study.source import Source
 
 _ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?)?$"
-_ISO_WITH_OFFSET = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d:?\d\d)$"
+_ISO_WITH_OFFSET = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[-+]\d\d(:?\d\d)?)$"
 _COMPACT = re.compile(r"(19|2[01])\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 _SERIAL_DAYS = (7_305, 29_220)  # 1990 to 2050
 _NO_DATE = ("0000-00-00", "0000-00-00 00:00:00")
@@ -27,15 +29,19 @@ _PLACEHOLDERS = np.array(["0001-01-01", "1753-01-01", "1899-12-30", "1900-01-01"
 
 @dataclass(frozen=True, eq=False)
 class Times:
-    """Each row's time, or NaN. `dated` is None where the column has no time to tell by."""
+    """Each row's time, or NaN. `dated` is None where the column has no time to tell by.
+
+    `offsets` are those that its times were written with.
+    """
 
     values: Annotated[Array, "row"]
     dated: bool | None
+    offsets: Offsets = field(default_factory=Offsets)
 
 
-def read_times(cells: Cells, source: Source, expect_dates: bool = False) -> Times:
+def read_times(cells: Cells, source: Source, expect_dates: bool = False, zone: Zone = AS_WRITTEN) -> Times:
     """Dates if most cells are dates. A date that lacks its day is no time at all."""
-    values = _read_iso(cells.texts)
+    values, offset = _read_iso(cells.texts)
     places = np.flatnonzero(np.isnan(values))
     others = [unicodedata.normalize("NFKC", text) for text in cells.texts.take(places).to_pylist()]
     given = [not is_missing_number(text, (*source.missing, *_NO_DATE)) for text in others]
@@ -47,12 +53,23 @@ def read_times(cells: Cells, source: Source, expect_dates: bool = False) -> Time
         numbers = read_numbers(cells, source)
         if numbers.stray.sum() * 2 < iso + len(others) and not all(map(_COMPACT.fullmatch, others)):
             return _from_numbers(numbers, source)
-    values[places] = _read_dates(cells, places, others, source.date_order)
+    values[places], offset[places] = _read_dates(cells, places, others, source.date_order).T
     if cells.table.serial_of_1970:
         _refuse_half_converted(cells, values)
     marked = as_numpy(pc.is_in(cells.texts, pa.array(source.missing, pa.string())))
-    values[marked | np.isin(np.floor(values), _PLACEHOLDERS.astype(int))] = np.nan
-    return Times((np.floor(values) if source.whole_days else values)[cells.index], True)
+    values[marked | _are_placeholders(values)] = np.nan
+    offsets = Offsets()
+    if not np.isnan(offset).all():
+        values[_are_placeholders(values - offset / SECONDS_A_DAY)] = np.nan
+        # Midnights alone are dates that were stored as timestamps, and no zone has a say in their day.
+        dates = zone != Zone() and not (values % 1 > 0).any() and cells.counts[~np.isnan(values)].sum() > 1
+        offsets = count_offsets(values, np.where(dates & (offset == 0), np.nan, offset), cells.counts)
+        values = values if dates else zone.local(values, offset)
+    return Times((np.floor(values) if source.whole_days else values)[cells.index], True, offsets)
+
+
+def _are_placeholders(days: Array) -> Array:
+    return np.isin(np.floor(days), _PLACEHOLDERS.astype(int))
 
 
 def _from_numbers(numbers: Numbers, source: Source) -> Times:
@@ -93,24 +110,34 @@ def _refuse_half_converted(cells: Cells, days: Annotated[Array, "text"]) -> None
         )
 
 
-def _read_iso(texts: pa.Array) -> Annotated[Array, "text"]:
-    """The spelling that machines write, all at once. A faulty date leaves its kind to the slow reader."""
-    days = np.full(len(texts), np.nan)
-    for pattern, zone in ((_ISO, None), (_ISO_WITH_OFFSET, "UTC")):
-        rows = matching(texts, pattern)
-        if rows.any():
-            try:
-                moments = texts.filter(rows).cast(pa.timestamp("us", zone))
-            except pa.ArrowInvalid:
-                continue
-            days[rows] = as_numpy(moments.cast(pa.int64())) // 1000 / (SECONDS_A_DAY * 1000)
-    return days
+def _read_iso(texts: pa.Array) -> tuple[Annotated[Array, "text"], Annotated[Array, "text"]]:
+    """Days and offsets in the spelling that machines write, all at once.
+
+    A faulty date leaves its kind to the slow reader.
+    """
+    days, offset = np.full(len(texts), np.nan), np.full(len(texts), np.nan)
+    if (rows := matching(texts, _ISO)).any():
+        with suppress(pa.ArrowInvalid):
+            days[rows] = _milliseconds(texts.filter(rows), None) / (SECONDS_A_DAY * 1000)
+    if (rows := matching(texts, _ISO_WITH_OFFSET)).any():
+        with suppress(pa.ArrowInvalid):
+            zoned = pc.replace_substring_regex(texts.filter(rows), r"(\.\d{6})\d+", r"\1")
+            written = _milliseconds(pc.replace_substring_regex(zoned, r"(Z|[-+][\d:]+)$", ""), None)
+            offset[rows] = (written - _milliseconds(zoned, "UTC")) / 1000
+            days[rows] = written / (SECONDS_A_DAY * 1000)
+    return days, offset
+
+
+def _milliseconds(texts: pa.Array, zone: str | None) -> Array:
+    return as_numpy(texts.cast(pa.timestamp("us", zone)).cast(pa.int64())) // 1000
 
 
 def _read_dates(cells: Cells, places: Array, texts: list[str], order: str | None) -> Array:
-    """In the stated order of day and month, or in the only one that fits every cell."""
+    """Each text's days and offset, in the stated order of day and month or in the only one that fits every cell."""
     orders = [order] if order else sorted(set(ORDERS).intersection(*map(orders_of, texts)))
-    readings = np.array([[_days(text, each) for text in texts] for each in orders], dtype=float)
+    moments = np.array([[_moment(text, each) for text in texts] for each in orders], dtype=float)
+    moments = moments.reshape(len(orders), len(texts), 2)
+    readings = moments[..., 0]
     unread = np.isinf(readings)
     faulty = np.zeros(len(cells.texts), dtype=bool)
     if unread.any(axis=1).all():
@@ -128,11 +155,11 @@ def _read_dates(cells: Cells, places: Array, texts: list[str], order: str | None
             "is an ambiguous date: nothing in the column says whether the day or the month comes first.",
             'Set date_order = "dmy" or date_order = "mdy".',
         )
-    return readings[0]
+    return moments[~unread.any(axis=1)][0]
 
 
-def _days(text: str, order: str) -> float:
+def _moment(text: str, order: str) -> Moment:
     try:
         return read_moment(text, order)
     except (ValueError, OverflowError):
-        return np.inf
+        return Moment(np.inf)

@@ -22,6 +22,7 @@ class Study(Defaults):
     name: str = "Untitled study"
     synthetic: bool = False
     time_unit: Name = "day"
+    time_zone: Name | None = None
     closed: Annotated[Name, BeforeValidator(str)] | None = None
     patients: Patients | None = None
     events: dict[Name, EventSource] = Field(default_factory=dict)

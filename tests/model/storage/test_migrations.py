@@ -4,7 +4,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.records.studies import DRUGS, facts, read
 from treatwise import load_model
+from treatwise.model.storage.file import Stored
+from treatwise.model.storage.migrations import migrated
+from treatwise.model.storage.schema import MODEL
+from treatwise.records.schema import Schema
 
 RELEASED = sorted(Path(__file__).parents[1].glob("format-*/*"))
 
@@ -35,3 +40,21 @@ def test_a_verdict_of_format_1_is_stale_and_asks_for_a_refit(name, cause):
     assert (model.evidence.verdict, model.evidence.stale) == ("not shown", True)
     assert cause in model.evidence.detail
     assert "Fit it again" in model.evidence.detail
+
+
+def test_a_dated_model_of_format_1_goes_on_reading_times_in_utc(tmp_path):
+    stored = Stored(Schema, MODEL.fields["schema"].part)
+    model = {"planner": None, "schema": {"clock": {"unit": "day", "dated": True}, "timed": True}}
+    like = stored.value(migrated(model, {}, 1)["schema"], {})
+    drugs = "patient,time,name\n1,2020-01-05T00:00:00-08:00,a\n1,2020-01-06T00:00:00-08:00,a\n"
+    records = read(tmp_path, DRUGS, like, drugs=drugs)
+    assert [fact[1] for fact in facts(records)] == ["2020-01-05T08:00:00", "2020-01-06T08:00:00"]
+    assert like.clock.spell(like.clock.parse("2020-01-05T19:30:00-08:00")) == "2020-01-06T03:30:00"
+
+
+@pytest.mark.parametrize("setting", ["", 'time_zone = "Asia/Tokyo"\n'])
+def test_a_zone_is_stored_with_the_model(tmp_path, setting):
+    stored = Stored(Schema, MODEL.fields["schema"].part)
+    like = read(tmp_path, setting + DRUGS, drugs="patient,time,name\n1,2020-01-05T19:30:00-08:00,a\n").schema
+    arrays = stored.arrays(like)
+    assert stored.value(json.loads(arrays["description"].tobytes()), arrays) == like

@@ -127,6 +127,18 @@ def test_a_sqlite_path_is_taken_as_it_is_spelled(tmp_path, folder):
     assert len(read(tmp_path, f'[therapies.d]\nsource = "{folder}/d.sqlite"\ntable = "t"')) == len(ROWS)
 
 
+@pytest.mark.parametrize(
+    ("session", "setting"), [("America/Los_Angeles", ""), ("UTC", "America/Los_Angeles")]
+)
+def test_a_timestamp_with_a_zone_keeps_its_local_day(postgres, tmp_path, monkeypatch, session, setting):  # noqa: F811
+    monkeypatch.setenv("TREATWISE_DB_PASSWORD", PASSWORD)
+    monkeypatch.setenv("PGTZ", session)
+    query = "SELECT 1 AS patient, timestamptz '2020-01-05 19:30-08' AS time, 'a' AS name"
+    study = f'time_zone = "{setting}"\n' if setting else ""
+    study += f'[therapies.d]\nsource = "{postgres}"\nquery = "{query}"\nany_of = ["name"]\n'
+    assert facts(read(tmp_path, study)) == [("1", "2020-01-05T19:30:00", "d/name/a")]
+
+
 def test_another_driver_reads_or_is_refused_clearly(postgres, monkeypatch):  # noqa: F811
     url = postgres.replace("postgresql", "postgresql+pg8000", 1)
     monkeypatch.setenv(database.PASSWORD, PASSWORD)

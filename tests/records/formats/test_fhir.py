@@ -94,7 +94,7 @@ def test_times_references_and_states_follow_the_specification(tmp_path, monkeypa
         ("2020-01-02", "drug/name/referenced"),
         ("2020-01-03", "drug/name/contained"),
         ("2020-01-04", "drug/name/referenced + water"),
-        ("2020-01-09T02:00:00", "vital/value/Systolic", 120),
+        ("2020-01-08T22:00:00", "vital/value/Systolic", 120),
         ("2020-01-10", "procedure/intent/Curative"),
         ("2020-01-15", "condition/name/billed"),
         ("2020-01-20", "condition/name/noted late"),

@@ -29,6 +29,7 @@ def _put(arrays: Arrays, array: Array) -> str:
 
 def _to_format_2(model: Description, arrays: Arrays) -> None:
     """A planner became a model of the cohort and an engine, on the history encoder that practice uses."""
+    model["schema"]["clock"]["zone"] = {"name": "UTC", "own_offsets": False}  # as every time was then read
     if not (planner := model["planner"]):
         return
     utility, usual, dynamics, experience = (

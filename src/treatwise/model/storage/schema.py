@@ -116,7 +116,7 @@ MODEL = Part(
     "name synthetic about settings sections",
     schema=Part(
         "numeric spellings pooled clusters timed regimen_within refill_within same_day",
-        clock=Part("unit dated"),
+        clock=Part("unit dated", zone=Part("name own_offsets")),
     ),
     traits=_TRAIT,
     practice=_PRACTICE,

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 
 import duckdb
 import numpy as np
@@ -16,6 +17,7 @@ from treatwise.records.numbers import WITH_UNIT, read_numbers
 from treatwise.records.spelling import is_missing
 from treatwise.records.table import Cells, Table, matching
 from treatwise.records.times import read_times
+from treatwise.records.zones import Offsets, Zone
 from treatwise.study.names import column_key
 from treatwise.study.plan import Plan
 from treatwise.study.source import Source
@@ -32,32 +34,68 @@ _SHORTEST = r"^-?\d+(\.\d*[1-9])?$"
 _EARLY = 100
 _FILE = re.compile(r"""\b(?:from|join)\s+['"]([^'"]+\.\w+)['"]""", re.IGNORECASE)
 _UNKNOWN_TABLE = re.compile(r'Table with name "?(.+?)"? does not exist')
+_AsDates = Callable[[Cells], pa.Array | None]
 
 
-def run_query(section: Source, name: str, open_table: Callable[[str], Table]) -> Table:
+def run_query(section: Source, name: str, zone: Zone, open_table: Callable[[str], Table]) -> Table:
     """Each table that the query names is read by `open_table`, so by the same rules as any other."""
-    query, origin = str(section.query), f"the query of '{name}'"
+    origin = f"the query of '{name}'"
     opened: list[Table] = []
+    offsets = Offsets()
+    stored_zones: list[str] = []
 
+    def as_dates(cells: Cells) -> pa.Array | None:
+        try:
+            times = read_times(cells, section, expect_dates=True, zone=zone)
+        except TreatwiseError:
+            return None
+        offsets.update(times.offsets)
+        moments = pa.array(np.round(times.values * SECONDS_A_DAY * 1000), from_pandas=True)
+        dates = moments.cast(pa.int64()).cast(pa.timestamp("ms"))
+        return None if dates.null_count == len(dates) else dates
+
+    @cache
     def typed(name: str) -> pa.Table:
         table = open_table(name)
         opened.append(replace(table, data=pa.table({}), numbers=None))
-        return _typed(table, section)
+        stored_zones.extend(kind.tz for kind in table.data.schema.types if getattr(kind, "tz", None))
+        return _typed(table, section, as_dates)
 
+    # The session's zone decides the day of a timestamp that is stored with a zone, and that of the results.
+    session = _session_zone(zone.name or "UTC")
+    data = _run(str(section.query), origin, session, typed)
+    own = next((each for each in map(_session_zone, stored_zones) if each != "UTC"), session)
+    if zone.own_offsets and own != session:
+        data = _run(str(section.query), origin, own, typed)
+    serial_of_1970 = next(filter(None, (table.serial_of_1970 for table in opened)), None)
+    findings = tuple(finding for table in opened for finding in table.findings)
+    return Table(data, origin, serial_of_1970=serial_of_1970, findings=findings, offsets=offsets)
+
+
+@cache
+def _session_zone(name: str) -> str:
+    """A zone by a name that DuckDB knows, or else UTC. It has whole hours' offsets, with POSIX's reversed sign."""
+    if hours := re.fullmatch(r"([-+]\d\d):?00", name):
+        name = f"Etc/GMT{-int(hours[1]):+}" if int(hours[1]) else "UTC"
+    if name in ("UTC", "Etc/UTC"):
+        return "UTC"
+    with duckdb.connect(config=_SEALED) as database:
+        known = database.execute("SELECT name FROM pg_timezone_names() WHERE name = ?", [name]).fetchone()
+    return name if known else "UTC"
+
+
+def _run(query: str, origin: str, zone: str, typed: Callable[[str], pa.Table]) -> pa.Table:
     with duckdb.connect(config=_SEALED) as database:
         try:
-            database.execute("SET TimeZone = 'UTC'; SET lock_configuration = true")
+            database.execute(f"SET TimeZone = '{zone}'; SET lock_configuration = true")
             if [each.type for each in database.extract_statements(query)] != [duckdb.StatementType.SELECT]:
                 raise TreatwiseError("is not a SELECT alone.", ONLY_READS, origin)
-            data = _answer(database, query, typed)
+            return _answer(database, query, typed)
         except duckdb.Error as error:
             problem = " ".join(str(error).split("\n\n")[0].split())
             raise TreatwiseError(
                 f"failed: {problem}", "The section's own table is `source`.", origin
             ) from None
-    serial_of_1970 = next(filter(None, (table.serial_of_1970 for table in opened)), None)
-    findings = tuple(finding for table in opened for finding in table.findings)
-    return Table(data, origin, serial_of_1970=serial_of_1970, findings=findings)
 
 
 def _answer(database: duckdb.DuckDBPyConnection, query: str, typed: Callable[[str], pa.Table]) -> pa.Table:
@@ -75,7 +113,7 @@ def _answer(database: duckdb.DuckDBPyConnection, query: str, typed: Callable[[st
                 raise
 
 
-def _typed(table: Table, section: Source) -> pa.Table:
+def _typed(table: Table, section: Source, as_dates: _AsDates) -> pa.Table:
     """Text columns of numbers or dates get those types, and missing marks are NULL. Ids stay text."""
     columns = {}
     for name in filter(None, table.data.column_names):
@@ -84,7 +122,7 @@ def _typed(table: Table, section: Source) -> pa.Table:
         if kind in (pa.string(), pa.large_string()):
             cells = table.cells(name)
             spelled = _begins_with_words(cells, section) or _needs_spelling(cells, section)
-            typed = None if spelled else _as_it_looks(cells, section)
+            typed = None if spelled else _as_it_looks(cells, section, as_dates)
             columns[name] = _text(cells, section) if typed is None else typed
     return pa.table(columns)
 
@@ -128,17 +166,17 @@ def _text(cells: Cells, section: Source) -> pa.Array:
     return pc.if_else(missing, None, cells.texts).take(cells.index)
 
 
-def _as_it_looks(cells: Cells, section: Source) -> pa.Array | None:
+def _as_it_looks(cells: Cells, section: Source, as_dates: _AsDates) -> pa.Array | None:
     """None for text. So too for a doubtful column, which is refused later if the study goes on to use it."""
     early = cells.texts[:_EARLY]
     stamps = early.filter(matching(early, r"^\d{4}-\d\d-\d\d")).to_pylist()
     if not all(is_missing(text, section.missing) for text in stamps):
-        return _as_dates(cells, section)
+        return as_dates(cells)
     numbers = read_numbers(cells, section)
     if numbers.are_bands:
         return None
     if numbers.stray.any():
-        return _as_dates(cells, section)
+        return as_dates(cells)
     try:
         values = pa.array(numbers.by_row(), from_pandas=True)
     except TreatwiseError:
@@ -148,12 +186,3 @@ def _as_it_looks(cells: Cells, section: Source) -> pa.Array | None:
         empty = all(is_missing(text, section.missing) for text in cells.texts.to_pylist())
         return pa.nulls(len(values)) if empty else None
     return values.cast(pa.int64()) if ((given % 1 == 0) & (np.abs(given) < 2**53)).all() else values
-
-
-def _as_dates(cells: Cells, section: Source) -> pa.Array | None:
-    try:
-        moments = np.round(read_times(cells, section, expect_dates=True).values * SECONDS_A_DAY * 1000)
-    except TreatwiseError:
-        return None
-    dates = pa.array(moments, from_pandas=True).cast(pa.int64()).cast(pa.timestamp("ms"))
-    return None if dates.null_count == len(dates) else dates
