@@ -32,8 +32,8 @@ from treatwise.demo.clinic_files import write_clinic
 from treatwise.demo.registry import write_registry
 from treatwise.model.fitting import fit_model
 from treatwise.records.facts import columns_of
-from treatwise.service.store import Entry, Store, stamp
-from treatwise.service.tables import SHOWN
+from treatwise.service.store import Store, stamp
+from treatwise.service.tables import ENTRIES, FORECASTS, RESPONSES, SHOWN, open_database
 
 sys.path.append(str(ROOT))
 from tests.service.cds import health_record
@@ -104,16 +104,24 @@ def fill(database, earlier_database, study, ids):
         for place, each in enumerate(ids)
     ]
     entered = {"outcome": [{"time": 0, "score": 12}]} if study.plan else {"visit": [{"time": "2020-01-01"}]}
-    response = {"caller": "ann", "outcome": "overridden", "reason": "other", "chosen": '["therapy"]'}
     forecast = {"time": 14, "observed": 12, "mean": 13, "low": 9, "high": 17}
-    third = shown[::3]
-    with closing(Store(database, study.name)) as store:
-        store.keep_shown(shown)
-        store.keep(
-            [Entry(row["patient"], "rows", entered, "ann") for row in third],
-            [response | {"key": row["id"], "shown": row["id"], "made": row["made"]} for row in third],
-            [forecast | {name: row[name] for name in ("patient", "made", "model")} for row in third],
-        )
+    third = [row | {"caller": "ann", "slot": "decision", "act": row["id"]} for row in shown[::3]]
+    response = {"outcome": "overridden", "reason": "other", "chosen": '["therapy"]'}
+    tables = {
+        SHOWN: shown,
+        RESPONSES: [row | response | {"key": row["id"], "shown": row["id"]} for row in third],
+        ENTRIES: [
+            *(row | {"slot": "rows", "rows": json.dumps(entered), "response": None} for row in third),
+            *(row | {"rows": "{}", "response": row["id"]} for row in third),
+        ],
+        FORECASTS: [row | forecast for row in third],
+    }
+    engine = open_database(database, study.name, create=True)
+    with engine.begin() as connection:
+        for table, rows in tables.items():
+            columns = rows[0].keys() & set(table.c.keys())
+            connection.execute(table.insert(), [{name: row[name] for name in columns} for row in rows])
+    engine.dispose()
 
 
 @contextmanager

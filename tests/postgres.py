@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -26,6 +27,16 @@ def postgres():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed")
     with server(installed()) as url:
         yield url
+
+
+def new_database(url):
+    """The URL of another empty database on that server."""
+    import psycopg
+
+    name = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(url, password=PASSWORD, autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    return f"{url.rpartition('/')[0]}/{name}"
 
 
 @contextmanager

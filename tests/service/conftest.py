@@ -1,8 +1,12 @@
 """Models that are fitted once, on small generated cohorts."""
 
+from datetime import date
+
 import pytest
 
-from tests.postgres import PASSWORD, postgres  # noqa: F401
+import treatwise
+from tests.postgres import PASSWORD, new_database, postgres  # noqa: F401
+from tests.service.cds.health_record import charts, write_study
 from tests.service.running import Fitted, running
 from treatwise.demo.clinic_files import write_clinic
 from treatwise.demo.registry import write_registry
@@ -26,10 +30,49 @@ def registry(tmp_path_factory):
 @pytest.fixture(params=["sqlite", "postgres"])
 def database(request, tmp_path, monkeypatch):
     monkeypatch.setenv("TREATWISE_DB_PASSWORD", PASSWORD)
-    return str(tmp_path / "kept.sqlite") if request.param == "sqlite" else request.getfixturevalue("postgres")
+    return (
+        str(tmp_path / "kept.sqlite")
+        if request.param == "sqlite"
+        else new_database(request.getfixturevalue("postgres"))
+    )
 
 
 @pytest.fixture
 def client(clinic, tmp_path):
     with running(clinic, tmp_path) as client:
         yield client
+
+
+@pytest.fixture(scope="session")
+def today(clinic):
+    return charts(clinic.study.parent)
+
+
+@pytest.fixture(scope="session")
+def on_fhir(clinic, today, tmp_path_factory):
+    """The clinic with dates, in FHIR. Each served patient was last seen today."""
+    folder = tmp_path_factory.mktemp("fhir")
+    past = write_study(folder, charts(clinic.study.parents[1], days_ago=200))
+    return Fitted.of(folder, past, write_study(folder / "today", today)).judged(folder, "better")
+
+
+@pytest.fixture(scope="session")
+def expected(on_fhir):
+    """One at a time, as the service answers: a batch may round the last digit of a probability otherwise."""
+    model = treatwise.load_model(on_fhir.model)
+    records = model.read(treatwise.load_study(on_fhir.study))
+    return {each: model.recommend(records, each, explain=False)[0] for each in records.ids}
+
+
+@pytest.fixture(scope="session")
+def departing(today, expected):
+    """The chart of a patient part-way through care, for whom the plan is clear and is not the usual."""
+    return next(
+        today[name]
+        for name, each in expected.items()
+        if each.plan.basis == "plan"
+        and not each.plan.options[-1].allowed
+        and each.plan.visit >= 2
+        and not each.plan.flags
+        and each.time == str(date.today())
+    )

@@ -22,6 +22,7 @@ from treatwise.model.fitting import fit_model
 from treatwise.service.serving import prepare
 from treatwise.service.settings import ServiceSettings
 from treatwise.service.store import Store
+from treatwise.service.visits.journal import standing_in
 
 
 @dataclass(frozen=True)
@@ -64,18 +65,32 @@ class Client(httpx.Client):
     def advice(self, patient, **question):
         return self.send_json("recommendations", patient=patient, **question)
 
+    def withdraw(self, stored, status=200):
+        return self.send_json("withdrawals", status, patient=stored["patient"], slot=stored["slot"])
+
+    def entries(self):
+        """Those that stand, and add rows to a record."""
+        return [entry for entry in standing_in(self.service.store.journals()) if entry.rows]
+
+    def monitoring(self):
+        return self.get("/api/monitoring").json()
+
     def rows(self, table):
         return self.service.store.select(sql.select(table))
 
 
 @contextmanager
-def running(fitted, folder, settings=None, **options):
+def running(fitted, folder, settings=None, database=None, port=0, **options):
     """A client of the service in a thread. `client.service` is its inside, and `client.local` its socket."""
-    database, settings = str(folder / "service.sqlite"), ServiceSettings.model_validate(settings or {})
-    server, listener, address = prepare(fitted.model, fitted.study, database, settings, "127.0.0.1", 0)
+    database, settings = (
+        database or str(folder / "service.sqlite"),
+        ServiceSettings.model_validate(settings or {}),
+    )
+    server, listener, address = prepare(fitted.model, fitted.study, database, settings, "127.0.0.1", port)
     thread = threading.Thread(target=server.run, args=([listener],))
     thread.start()
     try:
+        wait_for(lambda: server.started)
         with Client(address, **options) as client:
             client.service, client.database = server.config.app.state.service, database
             client.local = f"http://127.0.0.1:{listener.getsockname()[1]}"
@@ -117,7 +132,7 @@ def wait_for(condition):
     deadline = time.monotonic() + 60
     while not condition():
         assert time.monotonic() < deadline, "it did not happen within a minute"
-        time.sleep(0.05)
+        time.sleep(0.01)
 
 
 @contextmanager

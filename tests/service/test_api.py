@@ -149,12 +149,10 @@ def test_the_latest_decision_stands_and_can_be_withdrawn(clinic, client):
     kept = client.send_json(
         "decisions", **about, outcome="overridden", action=other, reason="preference", time=later
     )
-    assert [entry.rows for entry in client.service.store.entries()] == [
-        {"plan": [{"time": later, "treatment": other}]}
-    ]
+    assert [entry.rows for entry in client.entries()] == [{"plan": [{"time": later, "treatment": other}]}]
     assert client.advice(patient)["recommendation"]["plan"]["visit"] == 3
-    client.send_json("withdrawals", **kept)
-    client.send_json("withdrawals", 404, **kept)
+    client.withdraw(kept)
+    client.withdraw(kept, 404)
     assert client.advice(patient)["recommendation"] == shown["recommendation"]
     assert client.get("/api/monitoring").json()["overall"]["accepted"] is None
 
@@ -162,7 +160,7 @@ def test_the_latest_decision_stands_and_can_be_withdrawn(clinic, client):
 def test_a_decision_on_a_posted_history_joins_no_record(clinic, client):
     shown = client.advice("N00001", **history(clinic, "N00002") | {"features": {}})
     assert client.send_json("decisions", recommendation=shown["id"], outcome="accepted")["slot"] is None
-    assert len(client.rows(RESPONSES)) == 1 and not client.rows(ENTRIES)
+    assert len(client.rows(RESPONSES)) == 1 and not client.entries()
 
 
 def test_a_decision_on_a_posted_history_takes_nothing_from_the_record(clinic, client):
@@ -170,9 +168,11 @@ def test_a_decision_on_a_posted_history_takes_nothing_from_the_record(clinic, cl
     real, posted = client.advice(patient), client.advice(patient, **history(clinic, patient))
     kept = client.send_json("decisions", recommendation=real["id"], outcome="accepted")
     client.send_json("decisions", recommendation=posted["id"], outcome="accepted")
-    assert [entry.slot for entry in client.service.store.entries()] == [kept["slot"]]
+    assert [entry.slot for entry in client.entries()] == [kept["slot"]]
     client.send_json("decisions", recommendation=real["id"], outcome="overridden", reason="other")
-    assert not client.service.store.entries()
+    assert [entry.rows["plan"][0]["treatment"] for entry in client.entries()] == [
+        "nothing, or something else"
+    ]
 
 
 def test_a_decision_does_not_overwrite_another_of_the_same_day(registry, tmp_path):
@@ -181,8 +181,8 @@ def test_a_decision_does_not_overwrite_another_of_the_same_day(registry, tmp_pat
         first, second = (client.advice("R0003", at=day)["id"] for day in ("2026-03-02", "2026-03-03"))
         kept = client.send_json("decisions", recommendation=first, therapies=["surgery"], **given)
         client.send_json("decisions", 409, recommendation=second, therapies=["systemic"], **given)
-        assert [list(entry.rows) for entry in client.service.store.entries()] == [["surgery"]]
-        client.send_json("withdrawals", **kept)
+        assert [list(entry.rows) for entry in client.entries()] == [["surgery"]]
+        client.withdraw(kept)
         client.send_json("decisions", recommendation=second, therapies=["systemic"], **given)
 
 
@@ -205,7 +205,7 @@ def test_started_therapies_join_the_record_on_the_day(registry, tmp_path):
         )
         client.send_json("decisions", **override, therapies=labels)
         page = client.get("/patient", params={"id": "R0003"}).text
-    assert f"{feature.name.replace('_', ' ')}: {', '.join(feature.values[:2])}" in page
+    assert f"Overridden with {cluster.name}: {', '.join(feature.values[:2])}." in page
 
 
 def test_health_and_metrics(clinic, client):

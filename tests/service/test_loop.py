@@ -65,7 +65,7 @@ def test_forecast_error_is_that_of_the_forecast_before_each_score(client):
     (error,) = client.get("/api/monitoring").json()["forecasts"]
     assert error["bias"] == pytest.approx(40 - forecast, abs=0.3)
     assert (error["covered"]["count"], error["covered"]["total"]) == (0, 1)
-    client.send_json("withdrawals", **kept)
+    client.withdraw(kept)
     assert client.get("/api/monitoring").json()["forecasts"] == []
 
 

@@ -1,5 +1,4 @@
 import json
-import math
 from collections import Counter
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -10,68 +9,73 @@ import pytest
 import treatwise
 from treatwise.service.monitoring import monitor
 from treatwise.service.store import Store, stamp
-from treatwise.service.tables import FORECASTS, RESPONSES, SHOWN
+from treatwise.service.visits.journal import Entry, Response
 
 
 @pytest.fixture
 def store(database):
     with closing(Store(database, "A generated outpatient clinic")) as store:
-        with store._writing() as connection:  # PostgreSQL's database is shared with other tests
-            for table in (RESPONSES, SHOWN, FORECASTS):
-                connection.execute(table.delete())
         yield store
 
 
-def used(rng, count):
-    """Recommendations of the last 60 days, the oldest first, and responses to some."""
+def advised(rng, count):
+    """Recommendations of the last 60 days, the oldest first. A visit has a day of its own."""
     now = datetime.now(UTC)
-    shown = [
+    return [
         {
             "id": f"{rng.random()}",
             "made": stamp(now - timedelta(60 * (count - place) / count)),
             **dict.fromkeys(("caller", "channel", "recommendation"), ""),
             "history": str(rng.choice(["records", "posted", "what-if"])),
             "patient": str(rng.integers(40)),
-            "time": float(rng.choice([-1, -0.5, 0, 0.5, 1, 1.99, 2, 3])),
+            "time": time,
+            "visit": str(time // 1),
+            "counted": bool(rng.integers(4)),
             "model": "ab"[place > 0.8 * count],
             "usual": str(rng.choice(["surgery", "systemic"])),
             "inputs": json.dumps({"age": float(rng.integers(30, 90))}),
             "unfamiliar": bool(rng.integers(2)),
         }
-        for place in range(count)
+        for place, time in enumerate(rng.choice([-1, -0.5, 0, 0.5, 1, 1.99, 2, 3], count).tolist())
     ]
-    responses = [
-        {
-            "key": str(place),
-            "shown": shown[rng.integers(count)]["id"],
-            "made": stamp(now + timedelta(seconds=place)),
-            "caller": "",
-            "outcome": str(rng.choice(["accepted", "overridden", "withdrawn"])),
-            "chosen": [None, "[]", '["surgery"]'][rng.integers(3)],
-        }
-        for place in range(count // 2)
-    ]
-    return shown, responses
+
+
+def respond(rng, store, shown):
+    """Respond to some, withdraw some of the responses, and return those that stand, by patient and visit."""
+    standing = {}
+    for place, row in enumerate(rng.choice(shown, 150)):
+        outcome, chosen = (
+            str(rng.choice(["accepted", "overridden"])),
+            [None, (), ("surgery",)][rng.integers(3)],
+        )
+        response = Response(str(place), row["id"], stamp(), "", outcome, chosen, None, None, "", 0)
+        withdrawn, slot = not rng.integers(4), f"response {row['visit']}"
+        store.append([Entry(row["patient"], slot, {}, "", row["time"], response)])
+        standing[row["patient"], row["visit"]] = row | {"outcome": outcome, "chosen": chosen}
+        if withdrawn:
+            store.append([Entry(row["patient"], slot, None, "")])
+            del standing[row["patient"], row["visit"]]
+    return standing
 
 
 def test_the_databases_counts_are_those_made_by_hand(registry, store, monkeypatch):
-    shown, responses = used(np.random.default_rng(0), 999)
+    rng = np.random.default_rng(0)
+    shown = advised(rng, 999)
+    recent = [row for row in shown[500:] if row["history"] != "what-if"]
     scores = [{"patient": str(n), "observed": n, "made": stamp()} for n in range(10)]
-    forecast = {"model": "a", "time": 1, "mean": 3, "low": 2, "high": 5}
     store.keep_shown(shown)
-    store.keep(responses=responses, forecasts=[forecast | each for each in scores])
+    store.keep_forecasts(
+        [{"model": "a", "time": 1, "mean": 3, "low": 2, "high": 5} | each for each in scores]
+    )
+    answered = respond(rng, store, recent)
     model = treatwise.load_model(registry.model)
     found = monitor(model, store, 30)
 
-    recent = {row["id"]: row for row in shown[500:] if row["history"] != "what-if"}
-    answered = [recent[each["shown"]] | each for each in responses if each["shown"] in recent]
-    decisions = {
-        (row["patient"], math.floor(row["time"])): row for row in (*recent.values(), *answered)
-    }.values()
+    decisions = (
+        {(row["patient"], row["visit"]): row for row in recent if row["counted"]} | answered
+    ).values()
     outcomes = Counter(row.get("outcome") for row in decisions)
-    stated = [
-        row for row in decisions if row.get("chosen") == '["surgery"]' and row["outcome"] != "withdrawn"
-    ]
+    stated = [row for row in decisions if row.get("chosen")]
     assert {each.model: each.decisions for each in found.by_model} == Counter(
         row["model"] for row in decisions
     )
@@ -79,11 +83,12 @@ def test_the_databases_counts_are_those_made_by_hand(registry, store, monkeypatc
     assert (accepted.count, accepted.total - accepted.count) == (outcomes["accepted"], outcomes["overridden"])
     assert (as_usual.count, as_usual.total) == (sum(row["usual"] == "surgery" for row in stated), len(stated))
     assert found.overrides == {"No reason given": outcomes["overridden"]}
+    given = {None: "not stated", (): "nothing, or something else", ("surgery",): "surgery"}
     assert found.changes == Counter(
-        f"{row['usual']} → surgery" for row in stated if row["outcome"] == "overridden"
+        f"{row['usual']} → {given[row['chosen']]}" for row in decisions if row.get("outcome") == "overridden"
     )
 
-    patients = {row["patient"]: row for row in recent.values()}.values()
+    patients = {row["patient"]: row for row in recent}.values()
     assert (found.unfamiliar.count, found.patients) == (
         sum(row["unfamiliar"] for row in patients),
         len(patients),

@@ -11,8 +11,9 @@ import pytest
 
 from tests.service.running import process, stored, wait_for
 from treatwise.errors import TreatwiseError
-from treatwise.service.store import Entry, Store
+from treatwise.service.store import Store
 from treatwise.service.tables import ENTRIES, RESPONSES, SHOWN, VERSION
+from treatwise.service.visits.journal import Entry
 
 
 def test_killing_the_service_loses_nothing_that_it_acknowledged(clinic, database):
@@ -22,10 +23,16 @@ def test_killing_the_service_loses_nothing_that_it_acknowledged(clinic, database
         with suppress(httpx.TransportError):
             for step in itertools.takewhile(lambda _: not stop.is_set(), itertools.count()):
                 scores.append(
-                    tuple(client.send_json("scores", patient=patient, time=step / 64, score=9).values())
+                    (patient, client.send_json("scores", patient=patient, time=step / 64, score=9)["slot"])
                 )
                 shown.append(identifier := client.advice(patient, explain=False)["id"])
-                client.send_json("decisions", recommendation=identifier, outcome="overridden", reason="other")
+                client.send_json(
+                    "decisions",
+                    recommendation=identifier,
+                    outcome="overridden",
+                    reason="other",
+                    time=step / 64,
+                )
                 decisions.append(identifier)
 
     for kill in (1, 2):
@@ -54,8 +61,8 @@ def test_a_token_is_spent_once_even_after_reopening(database):
 def test_a_write_is_whole_or_absent(tmp_path):
     with closing(Store(str(tmp_path / "kept.sqlite"), "study")) as store:
         with pytest.raises(Exception, match="NOT NULL"):
-            store.keep([Entry("7", "score 0", {"outcome": []}, "ann")], [{"key": "lacks its other columns"}])
-        assert not store.entries()
+            store.append([Entry("7", "score 0", {"outcome": []}, "ann")], [{"patient": "7", "time": 0}])
+        assert not store.journals()
 
 
 def test_a_database_without_an_index_gains_it(tmp_path):

@@ -13,10 +13,14 @@ def test_a_list_that_is_kept_up_equals_one_made_afresh(client):
         if step == 6:
             client.send_json("withdrawals", patient="z", slot="patient")
         served.catch_up(store)
-        afresh = Worklist(served.model, served.known([*served.records.ids, *patients[2:]], store.entries()))
+        afresh = Worklist(
+            served.model,
+            served.known([*served.records.ids, *patients[2:]], store.journals()),
+            store.journals(),
+        )
         for text in ("", "n00003", "z"):
-            assert served.worklist.find(text, 0, 100) == afresh.find(text, 0, 100)
-    assert served.worklist.find("", 0, 100)[1] == 62
+            assert served.worklist.find(text, 1, 100) == afresh.find(text, 1, 100)
+    assert served.worklist.find("", 1, 100)[1] == 62
 
 
 def test_an_id_that_is_typed_whole_comes_before_flagged_ones_that_hold_it(client):
@@ -25,5 +29,5 @@ def test_an_id_that_is_typed_whole_comes_before_flagged_ones_that_hold_it(client
     client.send_json("scores", patient="N0000", time=0, score=20)
     served = client.service.watcher.served
     served.catch_up(client.service.store)
-    (first, second, *_), count, _ = served.worklist.find("N0000", 0, 50)
+    (first, second, *_), count, _ = served.worklist.find("N0000", 1, 50)
     assert (first.patient, first.flags, count) == ("N0000", None, 11) and second.flags

@@ -14,6 +14,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import ValidationError
+from sqlalchemy.exc import SQLAlchemyError
 from starlette.exceptions import HTTPException
 from threadpoolctl import threadpool_limits
 
@@ -23,12 +24,13 @@ from treatwise.service.access.identity import Identities
 from treatwise.service.api import api, open_api
 from treatwise.service.cds.routes import cds, check_cds
 from treatwise.service.context import Service, channel_of, service_of
-from treatwise.service.forecasts import new_forecast_rows
+from treatwise.service.forecasts import take_over
 from treatwise.service.metrics import Metrics
 from treatwise.service.page.rendering import templates
 from treatwise.service.page.routes import pages
 from treatwise.service.page.sign_in import refusal_page, signing_in
-from treatwise.service.refusals import Refusal, as_error, status_of
+from treatwise.service.page.submissions import submissions
+from treatwise.service.refusals import Questions, Refusal, as_error, status_of
 from treatwise.service.served import Served, Watcher
 from treatwise.service.settings import ServiceSettings
 from treatwise.service.store import Store
@@ -44,6 +46,7 @@ def create_app(model: Path, study: Path, database: str, settings: ServiceSetting
     watcher = Watcher(model, study)
     fhir_study = load_study(settings.cds.study) if settings.cds.study else None
     check_cds(settings.cds, watcher.served, fhir_study)
+    _check_sites(settings, watcher.served)
     store, metrics = Store(database, watcher.served.study.name), Metrics()
     client = httpx.AsyncClient(timeout=_SECONDS_FOR_A_CALL)
     identities = Identities(settings, local, store, client)
@@ -58,7 +61,7 @@ def create_app(model: Path, study: Path, database: str, settings: ServiceSetting
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.service = Service(settings, watcher, store, identities, metrics, client, fhir_study)
-    for router in (api, open_api, cds, pages, signing_in):
+    for router in (api, open_api, cds, pages, submissions, signing_in):
         app.include_router(router)
     for kind in (TreatwiseError, RequestValidationError, ValidationError, HTTPException):
         app.add_exception_handler(kind, _handle)
@@ -68,12 +71,18 @@ def create_app(model: Path, study: Path, database: str, settings: ServiceSetting
     return app
 
 
+def _check_sites(settings: ServiceSettings, served: Served) -> None:
+    if any(each.sites for each in settings.roles) and "site" not in served.records.groups:
+        problem = "[[roles]] limits users to sites, and this study's patients have none."
+        raise TreatwiseError(problem, "Name the column as `site` under [patients].")
+
+
 @asynccontextmanager
 async def _running(app: FastAPI) -> AsyncIterator[None]:
     service: Service = app.state.service
     anyio.to_thread.current_default_thread_limiter().total_tokens = _THREADS
     app.state.queue = anyio.CapacityLimiter(1)
-    await anyio.to_thread.run_sync(_list_ahead, service.store, service.watcher.served)
+    await anyio.to_thread.run_sync(_swapping, service.store, None, service.watcher.served)
     # Collections would otherwise pause some request to walk every object of the libraries and the model.
     gc.freeze()
     stop = threading.Event()
@@ -88,18 +97,15 @@ async def _running(app: FastAPI) -> AsyncIterator[None]:
     service.store.close()
 
 
-def _swapping(store: Store, old: Served, new: Served) -> None:
-    """Scores that came with the new records test the old model, which cannot have learned from them."""
-    if old.plan and new.model.schema == old.model.schema and (advised := store.first_shown()):
-        records = new.known(advised, store.entries(advised))
-        store.keep(forecasts=new_forecast_rows(old, records, advised))
-    _list_ahead(store, new)
+def _swapping(store: Store, old: Served | None, new: Served) -> None:
+    """The list is made ahead, so that no visitor waits. An entry that cannot be read is for the page to report.
 
-
-def _list_ahead(store: Store, served: Served) -> None:
-    """So that no visitor waits for it. An entry that cannot be read is for the page to report."""
+    A database that cannot be written to is for `/health` to report; the next load counts the same scores.
+    """
+    with suppress(TreatwiseError, SQLAlchemyError):
+        take_over(store, new, old.model if old else None)
     with suppress(TreatwiseError):
-        served.catch_up(store)
+        new.catch_up(store)
 
 
 async def _handle(request: Request, error: Exception) -> Response:
@@ -110,6 +116,10 @@ async def _handle(request: Request, error: Exception) -> Response:
     return _refuse(request, as_error(error))
 
 
+def _sendable(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
 def _refuse(request: Request, error: TreatwiseError) -> Response:
     status, channel = status_of(error), channel_of(request)
     response: Response
@@ -118,6 +128,7 @@ def _refuse(request: Request, error: TreatwiseError) -> Response:
     elif channel == "cds" and status == 401:
         response = Response(status_code=401)
     else:
-        response = JSONResponse({"detail": str(error).encode(errors="replace").decode()}, status)
+        asked = {"questions": list(map(_sendable, error.questions))} if isinstance(error, Questions) else {}
+        response = JSONResponse({"detail": _sendable(str(error)), **asked}, status)
     response.headers.update({401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "60"}}.get(status, {}))
     return response

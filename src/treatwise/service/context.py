@@ -14,7 +14,7 @@ from treatwise.service.metrics import Metrics
 from treatwise.service.served import Watcher
 from treatwise.service.settings import ServiceSettings
 from treatwise.service.store import Store
-from treatwise.service.visit import Visit
+from treatwise.service.visits.desk import Desk
 from treatwise.study import Study
 
 Result = TypeVar("Result")
@@ -48,9 +48,14 @@ def channel_of(request: Request) -> str:
     return "cds" if is_cds(request) else "api" if programs else "page"
 
 
-async def _visit(request: Request) -> Visit:
+async def _desk(request: Request) -> Desk:
     service, state = service_of(request), request.state
-    return Visit(service.watcher.served, service.store, state.caller, channel_of(request), state.seen)
+    return Desk(service.watcher.served, service.store, state.user, channel_of(request), state.seen)
 
 
-ThisVisit = Annotated[Visit, Depends(_visit)]
+async def _administering(request: Request) -> None:
+    request.state.user.sites("administer")
+
+
+ThisDesk = Annotated[Desk, Depends(_desk)]
+ADMINISTERING = Depends(_administering)

@@ -17,15 +17,23 @@ from treatwise.records.clock import Clock
 from treatwise.records.facts import columns_of
 from treatwise.records.merge import merge
 from treatwise.records.posted import posted_rows
-from treatwise.records.records import Code, Events, Records
+from treatwise.records.records import Code, Column, Events, Records
 from treatwise.records.schema import Schema
 from treatwise.service.messages import LARGEST_NUMBER
-from treatwise.service.store import Entry, Row, Rows, Store, stamp
+from treatwise.service.store import Store, stamp
+from treatwise.service.visits.journal import (
+    FEATURES,
+    PATIENT,
+    RESPONSE,
+    Entry,
+    Journals,
+    Row,
+    Rows,
+    standing_in,
+)
 from treatwise.study import Study
-from treatwise.study.names import column_key
+from treatwise.study.names import category_key, column_key
 
-NEW_PATIENT = "patient"
-"""The slot of the entry that makes a patient known."""
 _LONGEST_OFFSET = 1e12
 _LOSSES = ("no date", "out of range", "no therapy", "no patient id", "unknown patient", "total or footer")
 
@@ -46,10 +54,15 @@ def read_rows(study: Study, like: Schema, patients: Iterable[tuple[str, Rows]]) 
         for name, rows in sections.items():
             own = [{**row, "patient": patient} for row in rows]
             if name == "patients":
-                features[patient] = own[-1] if own else features[patient]
+                features[patient] = overlaid(features[patient], *own)
             else:
                 tables[name] += own
     return posted_rows(study, like, {**tables, "patients": list(features.values())})
+
+
+def overlaid(*rows: Row) -> Row:
+    """One row, in which a later cell replaces an earlier one of its column, however that is spelled."""
+    return dict({column_key(name): (name, cell) for row in rows for name, cell in row.items()}.values())
 
 
 def read_whole(study: Study, like: Schema, patients: Sequence[tuple[str, Rows]]) -> Records:
@@ -104,12 +117,58 @@ def latest_times(records: Records, chosen: Annotated[Array, "event"] | slice) ->
     return latest
 
 
-def without(records: Records, dropped: Callable[[Code], bool], time: float | None = None) -> Records:
-    """`records` less the events of some codes, at one time or at all."""
+def having(records: Records, wanted: Callable[[Code], bool]) -> Annotated[Array, "event"]:
+    return np.array([wanted(code) for code in records.codes], dtype=bool)[records.events.code]
+
+
+def without(
+    records: Records,
+    dropped: Callable[[Code], bool],
+    since: float = -np.inf,
+    until: Annotated[Array, "patient"] | float = np.inf,
+) -> Records:
+    """`records` less the events of some codes, from one time to another, both included."""
     mask = np.array([dropped(code) for code in records.codes], dtype=bool)
+    last = np.broadcast_to(until, len(records))
     return _each_table(
-        records, lambda events: events.take(~(mask[events.code] & (time is None or events.time == time)))
+        records,
+        lambda each: each.take(~(mask[each.code] & (each.time >= since) & (each.time <= last[each.patient]))),
     )
+
+
+def in_course(records: Records, journals: Journals) -> Records:
+    """`records` without the scores and treatments of courses that a new one has followed."""
+    starts = {name: each.course_start for name, each in journals.items() if each.course_start is not None}
+    if not starts:
+        return records
+    before = np.nextafter([starts.get(patient, -np.inf) for patient in records.ids], -np.inf)
+    return without(records, lambda code: code.role in ("outcome", "plan"), until=before)
+
+
+def blanked(records: Records, cells: Iterable[tuple[str, Row]]) -> Records:
+    """`records` with no value for each patient's empty cells. Merging alone would keep the value on record."""
+    features, names = dict(records.features), {column_key(name): name for name in records.features}
+    for patient, row in cells:
+        for key in (column_key(name) for name, cell in row.items() if cell in (None, "")):
+            if key in names:
+                column = features[names[key]]
+                values = np.where(
+                    records.ids == patient, -1 if column.categories is not None else np.nan, column.values
+                )
+                features[names[key]] = Column(values.astype(column.values.dtype), column.categories)
+    return replace(records, features=features)
+
+
+def sites_of(records: Records) -> Column:
+    """Each patient's site, with the names as they are compared. Nobody has one if the study names no `site`."""
+    sites = records.groups.get("site") or Column(np.full(len(records), -1), ())
+    return Column(sites.values, tuple(map(category_key, sites.categories or ())))
+
+
+def at_sites(sites: Column, wanted: Collection[str] | None) -> Annotated[Array, "patient"]:
+    """Whether each patient is at one of the `wanted` sites. None stands for everyone, with a site or without."""
+    among = [wanted is None or name in wanted for name in sites.categories or ()]
+    return np.array([*among, wanted is None])[sites.values]
 
 
 def _each_table(records: Records, change: Callable[[Events], Events]) -> Records:
@@ -122,18 +181,23 @@ def with_entries(study: Study, records: Records, entries: Sequence[Entry]) -> Re
 
     Anyone else's entries are only the end of a history that is elsewhere, and would pass for all of it.
     """
-    entered = {entry.patient for entry in entries if entry.slot == NEW_PATIENT}
+    entries = sorted((entry for entry in entries if entry.rows), key=lambda entry: entry.slot != PATIENT)
+    entered = {entry.patient for entry in entries if entry.slot == PATIENT}
     known = places_of(records.ids, [entry.patient for entry in entries]) >= 0
-    columns = _columns_read(study) if entries else {}
     usable = [
-        (entry.patient, _still_read(entry.rows or {}, columns))
-        for entry, is_known in zip(entries, known, strict=True)
-        if is_known or entry.patient in entered
+        entry for entry, is_known in zip(entries, known, strict=True) if is_known or entry.patient in entered
     ]
     if len(usable) < len(entries):
         message = "Some entries in the service's database are left out: their patients are not in this study."
         records = replace(records, findings=(*records.findings, Finding("entries-left-out", message)))
-    return merge(records, read_rows(study, records.schema, usable)) if usable else records
+    if not usable:
+        return records
+    columns = _columns_read(study)
+    rows = [(entry.patient, _still_read(entry.rows or {}, columns)) for entry in usable]
+    corrected = (
+        (each.patient, each.rows["patients"][0]) for each in usable if each.rows and each.slot == FEATURES
+    )
+    return blanked(merge(records, read_rows(study, records.schema, rows)), corrected)
 
 
 def _columns_read(study: Study) -> dict[str, set[str]]:
@@ -159,7 +223,7 @@ def with_service(study: Study, records: Records, database: str) -> Records:
     unit of time is not one of the calendar's.
     """
     with closing(Store(database, study.name, create=False)) as store:
-        entries = store.entries()
+        entries = [each for each in standing_in(store.journals()) if each.kind != RESPONSE]
     days = records.clock.days_a_unit
     since = stamp(datetime.now(UTC) - timedelta(2 * study.plan.every * days)) if study.plan and days else ""
     ongoing = frozenset(entry.patient for entry in entries if entry.made >= since)

@@ -1,6 +1,6 @@
 """What the API is sent and what it answers. The page's forms are read into the same values."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, StringConstraints
 
@@ -31,7 +31,7 @@ Sections = Annotated[
 Reason = Literal[
     "preference", "contraindication", "side-effects", "unrecorded", "unavailable", "judgement", "other"
 ]
-REASONS: dict[Reason, str] = {
+REASONS: dict[str, str] = {
     "preference": "Patient's preference",
     "contraindication": "Contraindicated",
     "side-effects": "Side effects",
@@ -79,34 +79,72 @@ class WhatIf(Settings):
     given: Name | None = None
 
 
-class NewPatient(Settings):
+class Write(Settings):
+    """With the `revision` that its author last saw, a write is refused if the patient's record has changed since.
+
+    With `ask`, it is refused if it raises a question. `why` is kept in the patient's history.
+    """
+
+    revision: Annotated[int, Field(ge=0, lt=2**63)] | None = None
+    ask: bool = False
+    why: Text | None = None
+
+
+class Named(Settings):
+    patient: Name
+
+
+class NewPatient(Write):
     patient: Name
     features: Cells = Field(default_factory=dict)
 
 
-class Score(Settings):
-    """It replaces a score that was entered for the same patient and time."""
+class Features(Write):
+    """These replace the features on record, whether entered or in the sources. An empty one is not known."""
+
+    patient: Name
+    features: Cells
+
+
+class Score(Write):
+    """It takes the place of a score that was entered for the same time, and of the slot that it `replaces`."""
 
     patient: Name
     time: Time
     score: Number
+    replaces: Name | None = None
 
 
-class NewRows(Settings):
+class NewRows(Write):
     patient: Name
     rows: Sections
+    replaces: Name | None = None
 
 
-class Withdrawal(Settings):
+class NewCourse(Write):
+    """Its intake is at `time`, and needs a `score` unless one is on record for then."""
+
+    patient: Name
+    time: Time
+    score: Number | None = None
+
+
+class Undo(Write):
+    patient: Name
+    act: Name
+
+
+class Withdrawal(Write):
     patient: Name
     slot: Name
 
 
-class Decision(Settings):
+class Decision(Write):
     """A response to the `recommendation` of this id. An override needs a `reason`.
 
     What was given is a plan's `action` or, without a plan, the labels of `therapies`. It joins the patient's
-    record at `time`: by default today or, without dates, the recommendation's time.
+    record at `time`: by default today or, without dates, the visit's time. It corrects an earlier response to the
+    same recommendation, or the decision whose slot it `replaces`.
     """
 
     recommendation: Name
@@ -116,22 +154,73 @@ class Decision(Settings):
     reason: Reason | None = None
     comment: Text | None = None
     time: Time | None = None
+    replaces: Name | None = None
+
+
+class VisitState(Settings):
+    """Where a patient stands. Under a plan, `number` counts from the intake, and the next decision is `due` then."""
+
+    state: Literal["open", "decided", "due", "over"]
+    number: int | None
+    time: int | float | str | None
+    due: int | float | str | None
+    revision: int
 
 
 class Answer(Settings):
-    """`id` is what a decision refers to. `findings` say what reading the history left out."""
+    """`id` is what a decision refers to. `findings` say what reading the history left out.
+
+    `visit` is given where the service's own record was used. If it is decided, a plan's advice is for the next.
+    """
 
     id: str
     model: str
     recommendation: Recommendation
     findings: tuple[Finding, ...]
+    visit: VisitState | None = None
 
 
 class Stored(Settings):
-    """It is on disk. `slot` names what joined the patient's record, if anything did, for withdrawing it."""
+    """It is on disk. `slot` names what joined the patient's record, if anything did, for withdrawing it.
+
+    `act` is for undoing the write. `questions` are those that `ask` would have refused it for.
+    """
 
     patient: str
     slot: str | None
+    act: str | None
+    revision: int
+    questions: tuple[str, ...] = ()
+
+
+class Responded(Settings):
+    advised: str
+    outcome: str
+    chosen: tuple[str, ...] | None
+    reason: str | None
+    comment: str | None
+    caller: str
+
+
+class Entered(Settings):
+    """One with no `rows` empties its slot. Only a slot's latest entry `stands`."""
+
+    act: str
+    made: str
+    caller: str
+    slot: str
+    rows: dict[str, list[dict[str, Any]]] | None
+    response: Responded | None
+    why: str | None
+    undoes: str | None
+    stands: bool
+
+
+class Chronicle(Settings):
+    """A patient's visit, and all that was done for them in the service, oldest first."""
+
+    visit: VisitState
+    entries: list[Entered]
 
 
 class Health(Settings):
@@ -143,3 +232,4 @@ class Health(Settings):
 
 class Problem(Settings):
     detail: str
+    questions: tuple[str, ...] = ()

@@ -14,7 +14,9 @@ from treatwise.model.model import Model
 from treatwise.service.drift import Drift, find_drift, watched_traits
 from treatwise.service.messages import REASONS
 from treatwise.service.store import Store, stamp
-from treatwise.service.tables import FORECASTS, RESPONSES, SHOWN
+from treatwise.service.tables import ENTRIES, FORECASTS, MODELS, RESPONSES, SHOWN
+from treatwise.service.visits.journal import DECISION
+from treatwise.service.visits.treatments import NO_TREATMENT
 
 MOST_COMPARED = 2000
 """Of more patients, a random sample of this many is compared for drift. It puts a mean within 0.05 SD."""
@@ -39,7 +41,7 @@ class Share:
 
 @dataclass(frozen=True)
 class Agreement:
-    """A decision is a patient on a day or at a time, however often it was shown; its latest response stands.
+    """`decisions` are the visits that were advised on, each once however often it was shown.
 
     `accepted` is among those with a response, and `as_usual` among those whose treatment was stated.
     """
@@ -61,6 +63,15 @@ class ForecastError:
 
 
 @dataclass(frozen=True)
+class Tenure:
+    """A model's version, and `since` when the service has had it."""
+
+    model: str
+    since: str
+    in_service: bool
+
+
+@dataclass(frozen=True)
 class Monitoring:
     """The last `days`. What-ifs are left out. `overrides` counts them by reason, and `changes` by treatment.
 
@@ -76,6 +87,7 @@ class Monitoring:
     drift: tuple[Drift, ...]
     unfamiliar: Share | None
     forecasts: tuple[ForecastError, ...]
+    models: tuple[Tenure, ...]
 
 
 def monitor(model: Model, store: Store, days: int) -> Monitoring:
@@ -97,7 +109,7 @@ def monitor(model: Model, store: Store, days: int) -> Monitoring:
         _tally(
             (REASONS.get(row.reason, row.reason or "No reason given"), row.decisions) for row in overridden
         ),
-        _tally((_change(row), row.decisions) for row in overridden if _chosen(row)),
+        _tally((_change(row), row.decisions) for row in overridden),
         patients,
         find_drift(watched_traits(model), [json.loads(row.inputs) for row in sample]),
         Share.of(unfamiliar, patients),
@@ -105,23 +117,48 @@ def monitor(model: Model, store: Store, days: int) -> Monitoring:
             ForecastError(version, absolute, bias, Share.of(covered, scores))
             for version, absolute, bias, covered, scores in store.select(_forecast_errors(since))
         ),
+        tuple(
+            Tenure(row.version, row.made, row.version == model.version)
+            for row in store.select(MODELS.select().order_by(MODELS.c.made))
+        ),
     )
 
 
 def _kinds_of_decision(recent: sql.ColumnElement[bool], dated: bool) -> sql.Select:
-    """How many decisions had each model, advice and response; those of the earliest model first."""
+    """How many decisions had each model, advice and response; those of the earliest model first.
+
+    Every decision that stands in a record counts. Of a visit's other recommendations one counts at most, and
+    none if there is such a decision: the one with the latest response or, failing that, the latest.
+    """
+    last_in_slot = sql.select(sql.func.max(ENTRIES.c.number)).group_by(ENTRIES.c.patient, ENTRIES.c.slot)
+    standing = (
+        sql.select(RESPONSES, ENTRIES.c.slot.startswith(DECISION).label("recorded"))
+        .join_from(ENTRIES, RESPONSES, RESPONSES.c.key == ENTRIES.c.response)
+        .where(ENTRIES.c.number.in_(last_in_slot))
+        .subquery()
+    )
     # The day: SQLite may have no floor(), and its round() breaks ties unlike PostgreSQL's.
     moment = sql.func.round(SHOWN.c.time - 0.4999999) if dated else SHOWN.c.time
-    place = sql.func.row_number().over(
-        partition_by=[SHOWN.c.patient, moment],
-        order_by=[RESPONSES.c.made.desc().nulls_last(), SHOWN.c.made.desc()],
+    order = [
+        standing.c.recorded.desc().nulls_last(),
+        standing.c.made.desc().nulls_last(),
+        SHOWN.c.made.desc(),
+    ]
+    # A visit keeps its name when a score moves it, and keeps its day when an earlier treatment renames it.
+    by_name, by_day = (
+        sql.func.row_number().over(partition_by=[SHOWN.c.patient, each], order_by=order)
+        for each in (SHOWN.c.visit, moment)
     )
-    said = (*SHOWN.c["model", "planned", "usual"], *RESPONSES.c["outcome", "chosen", "reason"])
-    rows = sql.select(*said, SHOWN.c.made, place.label("place")).outerjoin_from(SHOWN, RESPONSES)
-    latest = rows.where(recent).subquery()
-    kind = [latest.c[column.name] for column in said]
-    counted = sql.select(*kind, sql.func.count().label("decisions")).where(latest.c.place == 1)
-    return counted.group_by(*kind).order_by(sql.func.min(latest.c.made))
+    said = (*SHOWN.c["model", "planned", "usual"], *standing.c["outcome", "chosen", "reason"])
+    rows = (
+        sql.select(*said, SHOWN.c.made, standing.c.recorded, (by_name + by_day == 2).label("leads"))
+        .outerjoin_from(SHOWN, standing, standing.c.shown == SHOWN.c.id)
+        .where(recent & (SHOWN.c.counted | standing.c.key.is_not(None)))
+        .subquery()
+    )
+    kind = [rows.c[column.name] for column in said]
+    counted = sql.select(*kind, sql.func.count().label("decisions")).where(rows.c.leads | rows.c.recorded)
+    return counted.group_by(*kind).order_by(sql.func.min(rows.c.made))
 
 
 def _sample_of_patients(recent: sql.ColumnElement[bool]) -> sql.Select:
@@ -175,4 +212,5 @@ def _chosen(row: Any) -> list[str]:
 
 def _change(row: Any) -> str:
     given = [label for label in _chosen(row) if row.planned or "/" not in label]
-    return f"{row.planned or row.usual or 'no advice'} → {' and '.join(given)}"
+    otherwise = "not stated" if row.chosen is None else NO_TREATMENT
+    return f"{row.planned or row.usual or 'no advice'} → {' and '.join(given) or otherwise}"

@@ -1,5 +1,7 @@
 """Errors that have an HTTP status of their own. Any other `TreatwiseError` is a 422."""
 
+from collections.abc import Sequence
+
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 
@@ -10,6 +12,16 @@ class Refusal(TreatwiseError):
     def __init__(self, status: int, problem: str, remedy: str = "") -> None:
         super().__init__(problem, remedy)
         self.status = status
+
+
+class Questions(Refusal):
+    """Nothing was saved, because the caller asked to be questioned first about what may be a slip."""
+
+    def __init__(self, questions: Sequence[str]) -> None:
+        super().__init__(
+            409, " ".join(questions), "Nothing was saved. If it is right, send it without `ask`."
+        )
+        self.questions = tuple(questions)
 
 
 def status_of(error: TreatwiseError) -> int:

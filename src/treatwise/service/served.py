@@ -4,9 +4,10 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
-from datetime import date
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -19,8 +20,19 @@ from treatwise.records.formats.files import TABLES, files_in, kind_of
 from treatwise.records.records import Records
 from treatwise.records.sources import is_database
 from treatwise.service.access.logs import describe_failure
-from treatwise.service.histories import of_patients, read_rows, with_entries
-from treatwise.service.store import Entry, Store
+from treatwise.service.access.roles import Sites
+from treatwise.service.histories import (
+    at_sites,
+    in_course,
+    of_patients,
+    places_of,
+    read_rows,
+    sites_of,
+    with_entries,
+)
+from treatwise.service.shared_moments import SharedRows, read_shared_rows
+from treatwise.service.store import Store, stamp
+from treatwise.service.visits.journal import Journals, standing_in
 from treatwise.service.worklist import Worklist
 from treatwise.study import Study, load_study
 from treatwise.study.plan import Plan
@@ -35,14 +47,20 @@ _log = logging.getLogger("treatwise.service")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Served:
-    """All that an answer rests on. A request keeps the one it began with, whatever is swapped in meanwhile."""
+    """All that an answer rests on. A request keeps the one it began with, whatever is swapped in meanwhile.
+
+    Advice that was shown before it was `loaded` rested on another.
+    """
 
     model: Model
     study: Study
     records: Records
     precedents: Precedents
     worklist: Worklist
+    shared_rows: dict[str, SharedRows]
     read: str
+    _by_sites: dict[Sites, Precedents] = field(default_factory=dict)
+    loaded: str = ""
 
     @classmethod
     def of(cls, model: Model, study: Study) -> "Served":
@@ -52,7 +70,8 @@ class Served:
                 "The model has a plan, and this study has none.", "Serve it with its own study."
             )
         records = model.read(study)
-        served = cls(model, study, records, model.precedents(records), Worklist(model, records), timestamp())
+        looked_up = model.precedents(records), Worklist(model, records), read_shared_rows(study, records)
+        served = cls(model, study, records, *looked_up, timestamp())
         first = [{"time": records.clock.spell(0.0)}]
         posted = read_rows(
             study, model.schema, [("new", dict.fromkeys(study.therapies or ["outcome"], first))]
@@ -63,12 +82,35 @@ class Served:
             _log.warning("%s: %s", finding.severity.capitalize(), finding.message)
         return served
 
-    def known(self, patients: Collection[str], entries: Sequence[Entry]) -> Records:
-        """The histories of those of `patients` who are in the study or were entered, with their `entries`."""
-        return with_entries(self.study, of_patients(self.records, patients), entries)
+    def known(self, patients: Collection[str], journals: Journals) -> Records:
+        """The histories of those of `patients` who are in the study or were entered, with their entries."""
+        return with_entries(self.study, of_patients(self.records, patients), standing_in(journals))
 
     def catch_up(self, store: Store) -> None:
-        self.worklist.catch_up(store.changed, lambda patients: self.known(patients, store.entries(patients)))
+        def courses(patients: Collection[str]) -> tuple[Records, Journals]:
+            journals = store.journals(patients)
+            return in_course(self.known(patients, journals), journals), journals
+
+        self.worklist.catch_up(store.changed, courses)
+
+    def precedents_at(self, sites: Sites) -> Precedents:
+        """The past decisions that someone who may read those sites can be shown."""
+        if sites is None:
+            return self.precedents
+        if sites not in self._by_sites:
+            every = self.precedents
+            allowed = at_sites(sites_of(self.records), sites)[places_of(self.records.ids, list(every.ids))]
+            rows = np.flatnonzero(allowed[every.decisions.patient])
+            self._by_sites[sites] = replace(
+                every, decisions=every.decisions.take(rows), places=every.places[rows]
+            )
+        return self._by_sites[sites]
+
+    @cached_property
+    def earliest(self) -> float:
+        """The time of the study's first record, or of the first patient's index date."""
+        times = (self.records.events.time, self.records.origin)
+        return min(float(np.fmin.reduce(each, initial=np.inf)) for each in times)
 
     @property
     def plan(self) -> Plan | None:
@@ -82,7 +124,7 @@ class Watcher:
         self._model, self._study = model, study
         self._tried = self._seen = self._state(load_study(study))
         self._retry_at = math.inf
-        self.served = self._load()
+        self.served = replace(self._load(), loaded=stamp())
 
     @property
     def stale(self) -> bool:
@@ -115,7 +157,7 @@ class Watcher:
             _log.error("The changed files are not in use. %s", why)
             self._retry_at = time.monotonic() + _SECONDS_TO_RETRY
         else:
-            self.served, self._retry_at = new, math.inf
+            self.served, self._retry_at = replace(new, loaded=stamp()), math.inf
             _log.info("Now serving model %s, with %s patients.", new.model.version, f"{len(new.records):,}")
 
     def _load(self) -> Served:
@@ -133,7 +175,7 @@ class Watcher:
             states = [(file, file.stat().st_mtime_ns) for file in (self._model, *files) if file.exists()]
         except OSError:
             states = []
-        return (*states, period, date.today())
+        return (*states, period, date.today(), datetime.now(UTC).date())
 
 
 class _Unfit(Exception):

@@ -48,6 +48,7 @@ def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
     return found
 
 
+Role = Literal["read", "treat", "administer"]
 Url = Annotated[str, AfterValidator(private_url)]
 Origin = Annotated[str, AfterValidator(_origin)]
 File = Annotated[Path, AfterValidator(_beside_the_file)]
@@ -59,11 +60,12 @@ class Tls(Settings):
 
 
 class Proxy(Settings):
-    """A reverse proxy at `addresses`, which may end TLS and may name the user in a header."""
+    """A reverse proxy at `addresses`, which may end TLS and may name the user, and their groups, in headers."""
 
     addresses: tuple[IPvAnyNetwork, ...] = Field(min_length=1)
     tls: bool = False
     user_header: str | None = Field(default=None, min_length=1)
+    groups_header: str | None = Field(default=None, min_length=1)
 
     def is_at(self, address: str) -> bool:
         return any(ipaddress.ip_address(address) in network for network in self.addresses)
@@ -77,6 +79,30 @@ class Oidc(Settings):
     client_id: str | None = None
     user_claim: str = "sub"
     users: tuple[str, ...] | None = None
+    groups_claim: str = "groups"
+    scopes: tuple[str, ...] = ("profile", "email")
+
+
+class Grant(Settings):
+    """A role for some `users` and for the members of some `groups`: at `sites`, or everywhere."""
+
+    role: Role
+    users: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+    sites: tuple[str, ...] | None = Field(default=None, min_length=1)
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if not (self.users or self.groups):
+            raise ValueError("give `users` or `groups`")
+        if self.sites and self.role == "administer":
+            raise ValueError("monitoring covers every site, so 'administer' takes no `sites`")
+        return self
+
+
+class SessionLimits(Settings):
+    idle_minutes: float = Field(default=30, gt=0)
+    hours: float = Field(default=8, gt=0)
 
 
 class CdsClient(Settings):
@@ -128,6 +154,18 @@ class ServiceSettings(Settings):
     oidc: Oidc | None = None
     cds: Cds = Cds()
     limits: Limits = Limits()
+    roles: tuple[Grant, ...] = ()
+    sessions: SessionLimits = SessionLimits()
+
+    @model_validator(mode="after")
+    def _roles_have_holders(self) -> Self:
+        if self.roles and not self.names_users:
+            raise ValueError("[[roles]] needs named users: [oidc], or [proxy] with `user_header`")
+        if any(each.groups for each in self.roles) and not (
+            self.oidc or (self.proxy and self.proxy.groups_header)
+        ):
+            raise ValueError("`groups` under [[roles]] needs [oidc], or [proxy] with `groups_header`")
+        return self
 
     @property
     def names_users(self) -> bool:
@@ -160,7 +198,8 @@ def load_settings(path: Path | None) -> ServiceSettings:
         raise TreatwiseError(f"cannot be read ({error.strerror}).", "Check the path.", path) from None
     except ValidationError as error:
         faults = (
-            f"'{'.'.join(map(str, each['loc']))}': {each['msg'].removeprefix('Value error, ')}."
+            f"'{'.'.join(map(str, each['loc']))}': " * bool(each["loc"])
+            + f"{each['msg'].removeprefix('Value error, ')}."
             for each in error.errors()
         )
         raise TreatwiseError(next(faults), "Correct it, or leave it out.", path) from None

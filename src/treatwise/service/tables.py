@@ -8,9 +8,10 @@ import sqlalchemy as sql
 
 from treatwise.errors import TreatwiseError
 from treatwise.records.formats.database import answering, engine_for, shown
+from treatwise.service.migrations import migrate
 
-VERSION = 1
-"""Raise this with any change to the columns, and bring older databases up to it in `_settle`."""
+VERSION = 2
+"""Raise this with any change to the columns, and add a step to `migrations`."""
 _SET_UP_LOCK = 0x7477_7365
 
 _ALL = sql.MetaData()
@@ -32,7 +33,8 @@ def _serial() -> sql.Column[int]:
     return sql.Column("number", sql.BigInteger().with_variant(sql.Integer, "sqlite"), primary_key=True)
 
 
-# A response's outcome is accepted, overridden or withdrawn; its `slot` is the entry that it made.
+# A response counts while the entry that names it stands. A recommendation's `revision` is that of the journal
+# that it rests on; it is `counted` if its `visit` took place, though nobody responded.
 # `made` is UTC in ISO 8601, which sorts as text. `time` is on the records' clock.
 SCHEMA = _table("schema", sql.Column("version", sql.Integer, primary_key=True), *_text("study"))
 SHOWN = _table(
@@ -41,7 +43,9 @@ SHOWN = _table(
     *_text("made", "caller", "channel", "history", "patient", "model", "usual", "inputs", "recommendation"),
     *_numbers("time"),
     sql.Column("unfamiliar", sql.Boolean, nullable=False),
-    *_text("planned", "verdict", "clinician", nullable=True),
+    *_text("planned", "verdict", "clinician", "visit", nullable=True),
+    sql.Column("revision", sql.BigInteger),
+    sql.Column("counted", sql.Boolean),
     sql.Index("treatwise_shown_patient", "patient"),
     # Monitoring reads this alone, and so none of the rows' long texts.
     sql.Index(
@@ -54,6 +58,8 @@ SHOWN = _table(
         "planned",
         "usual",
         "unfamiliar",
+        "visit",
+        "counted",
         "id",
     ),
 )
@@ -69,7 +75,8 @@ ENTRIES = _table(
     "entries",
     _serial(),
     *_text("made", "caller", "patient", "slot"),
-    *_text("rows", nullable=True),
+    *_text("rows", "act", "response", "note", "undoes", nullable=True),
+    sql.Column("time", sql.Double),
     sql.Index("treatwise_entries_patient", "patient"),
 )
 FORECASTS = _table(
@@ -79,6 +86,12 @@ FORECASTS = _table(
     sql.PrimaryKeyConstraint("patient", "time"),
     sql.Index("treatwise_forecasts_made", "made"),
 )
+# The time of a patient's last score when a model first had them in its care. It cannot have learned from later ones.
+WATCHED = _table(
+    "watched", *_text("model", "patient"), *_numbers("scored"), sql.PrimaryKeyConstraint("model", "patient")
+)
+MODELS = _table("models", sql.Column("version", sql.Text, primary_key=True), *_text("made"))
+PROBE = _table("probe", *_text("filler"))
 TOKENS = _table(
     "tokens", sql.Column("key", sql.Text, primary_key=True), sql.Column("expires", sql.Double, index=True)
 )
@@ -127,9 +140,14 @@ def _sync_postgres(connection: Any, _: object) -> None:
     connection.commit()
 
 
+def _version(connection: sql.Connection) -> int:
+    return int(connection.execute(sql.select(sql.func.max(SCHEMA.c.version))).scalar_one())
+
+
 def _settle(connection: sql.Connection, name: str, study: str, create: bool) -> None:
     sqlite = connection.dialect.name == "sqlite"
-    if create:
+    exists = sql.inspect(connection).has_table(SCHEMA.name)
+    if create or (exists and _version(connection) < VERSION):
         connection.exec_driver_sql(
             "BEGIN IMMEDIATE" if sqlite else f"SELECT pg_advisory_xact_lock({_SET_UP_LOCK})"
         )
@@ -138,7 +156,7 @@ def _settle(connection: sql.Connection, name: str, study: str, create: bool) -> 
             raise TreatwiseError("is not a database of `treatwise serve`.", "Check the path.", name)
         _ALL.create_all(connection)
         connection.execute(SCHEMA.insert(), {"version": VERSION, "study": study})
-    version = connection.execute(sql.select(sql.func.max(SCHEMA.c.version))).scalar_one()
+    version = _version(connection)
     if version > VERSION:
         problem = f"has schema version {version}, and this treatwise reads up to {VERSION}."
         raise TreatwiseError(problem, "Upgrade treatwise.", name)
@@ -147,7 +165,10 @@ def _settle(connection: sql.Connection, name: str, study: str, create: bool) -> 
         raise TreatwiseError(
             problem, "Give another database or, if it is the same study, restore its `name`.", name
         )
-    for table in _ALL.sorted_tables if create else ():
+    if version < VERSION:
+        migrate(connection, version)
+        connection.execute(SCHEMA.update().values(version=VERSION))
+    for table in _ALL.sorted_tables if create or version < VERSION else ():
         for index in table.indexes:
             index.create(connection, checkfirst=True)
     connection.commit()

@@ -15,14 +15,17 @@ from treatwise.model.model import Model
 from treatwise.planning.advice.advising import find_waiting
 from treatwise.planning.planner import Planner
 from treatwise.planning.trajectories.courses import Ending
-from treatwise.records.records import Records
+from treatwise.records.records import Column, Records
 from treatwise.records.table import as_numpy
-from treatwise.service.histories import latest_times, places_of
+from treatwise.service.access.roles import Sites
+from treatwise.service.histories import at_sites, latest_times, places_of, sites_of
+from treatwise.service.visits.journal import DECISION, SCORE, Journals
 
 NEW_RECORD = "new_record"
 FLAGGED, OPEN, CLOSED, WITHDRAWN = range(4)
 _PATIENTS_AT_ONCE = 5000
-_DETAILS = np.dtype([("flags", object), ("last", float), ("visit", float), ("score", float)])
+_DETAILS = np.dtype([("flags", object), ("last", float), ("score", float), ("site", np.int32)])
+_ZEROS_AND_MARKS = ((r"[^\pL\pN]", ""), (r"(^|\pL)0+(\pN)", r"\1\2"))
 
 
 @dataclass(frozen=True)
@@ -30,55 +33,62 @@ class Listed:
     """`last` is the time of the latest record; `flags` are their codes."""
 
     patient: str
-    closed: bool
     flags: list[str] | None
     last: float | None
-    visit: float | None
     score: float | None
 
 
 class Worklist:
     """A row per patient in order of id, kept up with the service's entries by `catch_up`."""
 
-    def __init__(self, model: Model, records: Records) -> None:
+    def __init__(self, model: Model, records: Records, journals: Journals | None = None) -> None:
         self._model, self._ids, self._lowered = model, records.ids, _lowered(records.ids)
-        self._rank, self._details = _listed(model, records)
+        self._sites: dict[str, int] = {}
+        self._rank, self._details = self._listed(records, journals or {})
         self._entry, self._turn = 0, threading.Lock()
 
     def catch_up(
-        self, changed: Callable[[int], tuple[set[str], int]], history: Callable[[Collection[str]], Records]
+        self,
+        changed: Callable[[int], tuple[set[str], int]],
+        courses: Callable[[Collection[str]], tuple[Records, Journals]],
     ) -> None:
         """List afresh the patients who have `changed` since the last entry that was seen."""
         with self._turn:
             patients, entry = changed(self._entry)
             if patients:
-                self._relist(patients, history(patients))
+                self._relist(patients, *courses(patients))
             self._entry = entry
 
-    def find(self, text: str, start: int, count: int) -> tuple[list[Listed], int, int]:
-        """Some of the patients whose id holds `text`; how many there are; and how many are flagged.
+    def find(self, text: str, page: int, size: int, sites: Sites = None) -> tuple[list[Listed], int, int]:
+        """A page of the patients at `sites` whose id holds `text`; how many there are; and how many are flagged.
 
-        Flagged patients come first, after one whose id is exactly `text`.
+        Flagged patients come first, after one whose id is exactly `text`. A page beyond the last is the last.
         """
         with self._turn:
-            rank = self._rank
+            visible = at_sites(Column(self._details["site"], tuple(self._sites)), sites)
             if text:
-                holds = pc.match_substring(self._lowered, _lowered([text])[0].as_py())
-                rank = np.where(as_numpy(holds), rank, WITHDRAWN)
+                visible &= as_numpy(pc.match_substring(self._lowered, _lowered([text])[0].as_py()))
+            rank = np.where(visible, self._rank, WITHDRAWN)
             ranks = [np.flatnonzero(rank == each) for each in (FLAGGED, OPEN, CLOSED)]
             found, (exact,) = np.concatenate(ranks), places_of(self._ids, [text])
             if exact >= 0 and rank[exact] != WITHDRAWN:
                 found = np.append(exact, found[found != exact])
-            return list(map(self._row, found[start : start + count])), len(found), len(ranks[FLAGGED])
+            start = min(page - 1, max(len(found) - 1, 0) // size) * size
+            return list(map(self._row, found[start : start + size])), len(found), len(ranks[FLAGGED])
+
+    def spelled_like(self, patient: str) -> list[str]:
+        """The ids that differ from this one only in letter case, spaces, punctuation or leading zeros."""
+        with self._turn:
+            alike = pc.equal(_bare(self._lowered), _bare(_lowered([patient]))[0])
+            return list(self._ids[as_numpy(alike) & (self._rank != WITHDRAWN)])
 
     def _row(self, place: int) -> Listed:
-        flags, *figures = self._details[place].item()
-        known = (None if math.isnan(each) else each for each in figures)
-        return Listed(self._ids[place], bool(self._rank[place] == CLOSED), flags, *known)
+        flags, *figures, _ = self._details[place].item()
+        return Listed(self._ids[place], flags, *(None if math.isnan(each) else each for each in figures))
 
-    def _relist(self, patients: Collection[str], records: Records) -> None:
+    def _relist(self, patients: Collection[str], records: Records, journals: Journals) -> None:
         """Those of `patients` who are not in `records` were withdrawn."""
-        rank, details = _listed(self._model, records)
+        rank, details = self._listed(records, journals)
         if (new := places_of(self._ids, list(records.ids)) < 0).any():
             before = np.searchsorted(self._ids, records.ids[new])
             self._ids = np.insert(self._ids, before, records.ids[new])
@@ -90,46 +100,95 @@ class Worklist:
         places = places_of(self._ids, list(records.ids))
         self._rank[places], self._details[places] = rank, details
 
+    def _listed(
+        self, records: Records, journals: Journals
+    ) -> tuple[Annotated[Array, "patient"], Annotated[Array, "patient"]]:
+        """Each patient's rank and details."""
+        model, rank, sites = self._model, np.full(len(records), OPEN, np.int8), sites_of(records)
+        details = np.full(len(records), np.array((None, np.nan, np.nan, -1), _DETAILS))
+        numbers = [self._sites.setdefault(name, len(self._sites)) for name in sites.categories or ()]
+        details["site"], details["last"] = (
+            np.array([*numbers, -1])[sites.values],
+            latest_times(records, slice(None)),
+        )
+        flags = {}
+        if model.planner and len(records):
+            details["score"] = _latest_scores(records)
+            closed, returned = _closed(model.planner, records, journals, details["score"])
+            rank[closed] = CLOSED
+            flags = dict(_warnings(model.planner, records, np.flatnonzero(~closed | returned)))
+        elif model.practice:
+            flags = {
+                place: [NEW_RECORD] for place in np.flatnonzero(has_news(model, records, journals)).tolist()
+            }
+        for place, codes in flags.items():
+            rank[place], details["flags"][place] = FLAGGED, codes
+        return rank, details
+
 
 def _lowered(ids: Collection[str] | Array) -> pa.Array:
     return pc.utf8_lower(pa.array(ids, pa.string()))
 
 
-def has_news(model: Model, records: Records) -> Annotated[Array, "patient"]:
-    """Whether something was recorded after the patient's last therapy and, with dates, recently enough to act on."""
+def _bare(ids: pa.Array) -> pa.Array:
+    for pattern, replacement in _ZEROS_AND_MARKS:
+        ids = pc.replace_substring_regex(ids, pattern, replacement)
+    return ids
+
+
+def _latest_entered(records: Records, journals: Journals, *kinds: str) -> Annotated[Array, "patient"]:
+    """The time of each patient's latest entry of those kinds, or NaN."""
+    latest = np.full(len(records), np.nan)
+    for place, journal in zip(places_of(records.ids, list(journals)), journals.values(), strict=True):
+        if place >= 0:
+            times = (entry.happened(records.clock) for entry in journal.of_kind(*kinds))
+            latest[place] = max(times, default=np.nan)
+    return latest
+
+
+def has_news(model: Model, records: Records, journals: Journals) -> Annotated[Array, "patient"]:
+    """Whether something was recorded after the last therapy or decision and, with dates, recently enough to act on."""
     assert model.practice is not None
-    therapy = records.have_role("therapy")
+    therapy, dated = records.have_role("therapy"), records.clock.dated
     latest = latest_times(records, ~therapy)
     age = records.clock.now() - latest
-    recent = (age > -1) & (age <= model.practice.pace.longest_wait) if records.clock.dated else True
-    return np.asarray(~np.isnan(latest) & ~(latest_times(records, therapy) >= latest) & recent)
+    recent = (age > -1) & (age <= model.practice.pace.longest_wait) if dated else True
+    decided = _latest_entered(records, journals, DECISION) >= (np.floor(latest) if dated else latest)
+    return np.asarray(~np.isnan(latest) & ~(latest_times(records, therapy) >= latest) & ~decided & recent)
 
 
-def _listed(
-    model: Model, records: Records
+def _latest_scores(records: Records) -> Annotated[Array, "patient"]:
+    """The mean of each patient's scores at the last time that has one, or NaN."""
+    scored = records.have_role("outcome") & ~np.isnan(records.events.value)
+    last = records.events.take(
+        scored & (records.events.time == latest_times(records, scored)[records.events.patient])
+    )
+    count = np.bincount(last.patient, minlength=len(records))
+    return np.bincount(last.patient, last.value, len(records)) / np.where(count, count, np.nan)
+
+
+def _closed(
+    planner: Planner, records: Records, journals: Journals, score: Annotated[Array, "patient"]
 ) -> tuple[Annotated[Array, "patient"], Annotated[Array, "patient"]]:
-    """Each patient's rank and details."""
-    rank = np.full(len(records), OPEN, np.int8)
-    details = np.full(len(records), np.array((None, np.nan, np.nan, np.nan), _DETAILS))
-    details["last"], flags = latest_times(records, slice(None)), {}
-    if model.planner and len(records):
-        plan = model.planner.utility.plan
-        waiting = find_waiting(plan, records, None)
-        details["visit"], details["score"] = waiting.visit, waiting.courses.last_score
-        if records.clock.dated:
-            rank[waiting.time + (plan.visits - waiting.visit) * plan.every < records.clock.now()] = CLOSED
-        rank[(waiting.visit == plan.visits - 1) | (waiting.courses.ending == Ending.ENDED)] = CLOSED
-        flags = dict(_warnings(model.planner, records, np.flatnonzero(rank == OPEN)))
-    elif model.practice:
-        flags = {place: [NEW_RECORD] for place in np.flatnonzero(has_news(model, records)).tolist()}
-    for place, codes in flags.items():
-        rank[place], details["flags"][place] = FLAGGED, codes
-    return rank, details
+    """Whose course has no decision left, and which patients need a look even so.
+
+    Those are the ones whose latest score was entered here, or is reliably worse than their course's last and
+    may be recent: within a course's length of today or, without dates, after care was ended.
+    """
+    plan, outcome, clock = planner.utility.plan, planner.utility.outcome, records.clock
+    waiting, scored = find_waiting(plan, records, None), latest_times(records, records.have_role("outcome"))
+    recent = ended = waiting.courses.ending == Ending.ENDED
+    closed = ended | (waiting.visit == plan.visits - 1)
+    if clock.dated:
+        closed |= waiting.time + (plan.visits - waiting.visit) * plan.every < clock.now()
+        recent = clock.now() - scored < plan.visits * plan.every
+    worse = outcome.sign * (score - waiting.courses.last_score) <= -outcome.reliable
+    return closed, (_latest_entered(records, journals, SCORE) >= scored) | (waiting.returned & worse & recent)
 
 
-def _warnings(planner: Planner, records: Records, in_care: Array) -> Iterator[tuple[int, list[str]]]:
-    for start in range(0, len(in_care), _PATIENTS_AT_ONCE):
-        some = in_care[start : start + _PATIENTS_AT_ONCE]
+def _warnings(planner: Planner, records: Records, watched: Array) -> Iterator[tuple[int, list[str]]]:
+    for start in range(0, len(watched), _PATIENTS_AT_ONCE):
+        some = watched[start : start + _PATIENTS_AT_ONCE]
         for place, flags in zip(some.tolist(), planner.warnings(records.take(some)), strict=True):
             if flags:
                 yield place, [flag.code for flag in flags]

@@ -23,8 +23,11 @@ def test_every_route_but_health_and_signing_in_needs_the_token(client):
     from treatwise.service.api import api
     from treatwise.service.cds.routes import cds
     from treatwise.service.page.routes import pages
+    from treatwise.service.page.submissions import submissions
 
-    routes = [(min(each.methods), each.path) for router in (api, cds, pages) for each in router.routes]
+    routes = [
+        (min(each.methods), each.path) for router in (api, cds, pages, submissions) for each in router.routes
+    ]
     assert len(routes) > 20
     for method, path in [*routes, ("GET", "/openapi.json")]:
         for header in ("", "Bearer", "Bearer wrong", b"Bearer \xff"):

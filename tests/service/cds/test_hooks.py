@@ -30,41 +30,7 @@ from treatwise.service.tables import RESPONSES, SHOWN
 SANDBOX = "https://sandbox.example"
 
 
-@pytest.fixture(scope="module")
-def today(clinic):
-    return charts(clinic.study.parent)
-
-
-@pytest.fixture(scope="module")
-def on_fhir(clinic, today, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("fhir")
-    past = write_study(folder, charts(clinic.study.parents[1], days_ago=200))
-    return Fitted.of(folder, past, write_study(folder / "today", today)).judged(folder, "better")
-
-
-@pytest.fixture(scope="module")
-def expected(on_fhir):
-    """One at a time, as the service answers: a batch may round the last digit of a probability otherwise."""
-    model = treatwise.load_model(on_fhir.model)
-    records = model.read(treatwise.load_study(on_fhir.study))
-    return {each: model.recommend(records, each, explain=False)[0] for each in records.ids}
-
-
-@pytest.fixture(scope="module")
-def departing(today, expected):
-    """The chart of a patient part-way through care, for whom the plan is clear and is not the usual."""
-    return next(
-        today[name]
-        for name, each in expected.items()
-        if each.plan.basis == "plan"
-        and not each.plan.options[-1].allowed
-        and each.plan.visit >= 2
-        and not each.plan.flags
-        and each.time == str(date.today())
-    )
-
-
-@pytest.fixture(scope="module")
+@pytest.fixture
 def ehr(on_fhir, tmp_path_factory):
     with connected(on_fhir, tmp_path_factory.mktemp("ehr"), origins=[SANDBOX]) as ehr:
         yield ehr
@@ -75,7 +41,7 @@ def test_discovery_asks_for_what_the_study_reads(ehr):
     check_no_empty_field(ehr.services)
     assert ehr.services["order-select"]["prefetch"] == {
         "patient": "Patient/{{context.patientId}}",
-        "observation": "Observation?patient={{context.patientId}}&code=" + SCORE,
+        "observation": "Observation?patient={{context.patientId}}&combo-code=" + SCORE,
         "medicationrequest": "MedicationRequest?patient={{context.patientId}}&_include=MedicationRequest:medication"
         "&_include:iterate=Medication:ingredient",
     }
@@ -180,7 +146,7 @@ def test_a_fragile_verdict_is_told_beside_the_advice_everywhere(on_fhir, ehr, de
         page = weak.client.get("/patient", params={"id": patient}).text
         evidence = weak.client.advice(patient)["recommendation"]["evidence"]
     assert "fragile" in card["summary"] and why in card["detail"].partition("\n")[0]
-    assert warning["indicator"] == "warning" and "fragile" in warning["suggestions"][0]["label"]
+    assert warning["indicator"] == "warning" and "suggestions" not in card | warning
     assert page.index("is fragile") < page.index(why) < page.index("Accept:") and "verdict good" not in page
     assert (evidence["verdict"], evidence["fragile"], evidence["detail"]) == ("better", True, why)
 

@@ -55,7 +55,7 @@ def test_a_visit_under_a_plan_on_a_real_cohort(tab, shared, tmp_path):
         expect(tab.locator(".notice.supposed")).to_contain_text("What if the score were 7?")
         expect(tab.locator("#decision")).to_have_count(0)
         tab.get_by_role("link", name="Back to the real record").click()
-        assert not client.service.store.entries()
+        assert not client.entries()
 
         tab.get_by_label("Score (0 to 7)", exact=True).fill("3")
         press(tab, "Save score")
@@ -126,7 +126,7 @@ def test_a_visit_by_keyboard_alone(tab, client):
     tab_to("Accept:")
     tab.keyboard.press("Enter")
     expect(tab.locator("#decision")).to_contain_text("Accepted")
-    assert [entry.slot.split()[0] for entry in client.service.store.entries()] == ["score", "decision"]
+    assert [entry.slot.split()[0] for entry in client.entries()] == ["score", "decision"]
     assert {row.channel for row in client.rows(SHOWN)} == {"page"}
 
 

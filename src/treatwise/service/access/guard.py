@@ -18,7 +18,7 @@ from treatwise.service.metrics import Metrics
 from treatwise.service.refusals import Refusal
 from treatwise.service.settings import is_loopback
 
-_OPEN = ("/health", "/page.css", "/icon.svg", "/sign-in", "/signed-in")
+_OPEN = ("/health", "/page.css", "/icon.svg", "/sign-in", "/signed-in", "/sign-out", "/signed-out")
 _LARGEST_OPEN_BODY = 4096
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; "
@@ -42,7 +42,7 @@ def is_cds(request: Request) -> bool:
 
 
 class Guard:
-    """ASGI middleware. It leaves the `caller` in the request's state, and logs the patients put in `seen`."""
+    """ASGI middleware. It leaves the `user` in the request's state, and logs the patients put in `seen`."""
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class Guard:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         request, began, status = Request(scope, receive), time.perf_counter(), 0
-        request.state.caller, request.state.seen = None, []
+        request.state.user, request.state.seen = None, []
 
         async def answer(message: Message) -> None:
             nonlocal status
@@ -85,10 +85,12 @@ class Guard:
         if request.method == "OPTIONS" and self._is_shared(request):
             return await Response(status_code=204, headers=_PREFLIGHT)(request.scope, request.receive, send)
         identify = self._identities.cds_client if is_cds(request) else self._identities.user
-        caller = request.state.caller = await identify(request)
-        self._rate.count(f"named {caller}" if caller else _address(request))
-        if caller is None and request.scope["path"] not in _OPEN:
-            raise Refusal(401, "Sign in, or send a bearer token.")
+        caller = request.state.user = await identify(request)
+        self._rate.count(f"named {caller.name}" if caller else _address(request))
+        if request.scope["path"] not in _OPEN:
+            if caller is None:
+                raise Refusal(401, "Sign in, or send a bearer token.")
+            caller.sites("read")
         limits = self._settings.limits
         body = await read_body(request, limits.body_bytes if caller else _LARGEST_OPEN_BODY, limits)
         unread = [{"type": "http.request", "body": body}]
@@ -125,9 +127,8 @@ class Guard:
         route = getattr(request.scope.get("route"), "path", "other")
         self._metrics.count(route, status, seconds)
         if route not in ("/health", "/page.css", "/icon.svg"):
-            log_access(
-                request.state.caller, _address(request), request.method, route, status, request.state.seen
-            )
+            caller = request.state.user and request.state.user.name
+            log_access(caller, _address(request), request.method, route, status, request.state.seen)
 
 
 def _address(request: Request) -> str:

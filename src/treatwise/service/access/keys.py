@@ -22,10 +22,18 @@ _SECONDS_BETWEEN_FETCHES = 10
 _log = logging.getLogger("treatwise.service")
 
 
-class Keys:
-    """A JWK Set. It is read again every ten minutes, and sooner for a key that it lacks, as after a rotation."""
+class KeysUnread(Exception):
+    """The token's key is not known, and the key set could not be read, so the token may well be good."""
 
-    def __init__(self, read: Callable[[], Awaitable[Any]]) -> None:
+
+class Keys:
+    """A JWK Set. It is read again every ten minutes, and sooner for a key that it lacks, as after a rotation.
+
+    With `lone_key_unnamed`, a token need not name its key if the set has only one (OpenID Connect Core 10.1).
+    """
+
+    def __init__(self, read: Callable[[], Awaitable[Any]], lone_key_unnamed: bool = False) -> None:
+        self._lone_key_unnamed = lone_key_unnamed
         self._read, self._read_at, self._tried_at = read, -math.inf, -math.inf
         self._keys: dict[str | None, dict[str, Any]] = {}
         self._turn = asyncio.Lock()
@@ -66,7 +74,7 @@ class Keys:
     async def _key(self, name: str | None) -> dict[str, Any]:
         async with self._turn:
             now = time.monotonic()
-            due = name not in self._keys or now - self._read_at > _SECONDS_KEPT
+            due = self._held(name) is None or now - self._read_at > _SECONDS_KEPT
             if due and now - self._tried_at > _SECONDS_BETWEEN_FETCHES:
                 self._tried_at = now
                 try:
@@ -77,9 +85,15 @@ class Keys:
                         "Signing keys could not be read (%s); the last ones stay in use.",
                         type(error).__name__,
                     )
-        if name not in self._keys:
-            raise jwt.InvalidKeyError
-        return self._keys[name]
+        if (key := self._held(name)) is None:
+            raise KeysUnread if self._read_at < self._tried_at else jwt.InvalidKeyError
+        return key
+
+    def _held(self, name: str | None) -> dict[str, Any] | None:
+        if name is None and self._lone_key_unnamed:
+            signing = [key for key in self._keys.values() if key.get("use", "sig") == "sig"]
+            return signing[0] if len(signing) == 1 else None
+        return self._keys.get(name)
 
 
 async def fetch_json(client: httpx.AsyncClient, url: str) -> Any:

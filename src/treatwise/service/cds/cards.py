@@ -9,7 +9,7 @@ from treatwise.planning.advice.options import Option
 from treatwise.report.wording import percent
 from treatwise.service.messages import Answer
 from treatwise.service.served import Served
-from treatwise.service.wording import amount, doubts, label_names, when
+from treatwise.service.wording import amount, doubts, is_firm, is_stale, label_names, when
 
 UNUSUAL = 0.05
 """An order is remarked on if clinicians choose it for fewer such patients than this, and something else far more."""
@@ -21,6 +21,7 @@ _VERDICTS = {
     "not shown": " (benefit over usual care not shown)",
     "worse": " (usual care; the plan did worse)",
 }
+_STALE = " (changed since it was judged; benefit over usual care not shown)"
 _FRAGILE = " (fragile evidence: the gain over usual care may not be real)"
 
 
@@ -71,29 +72,29 @@ def on_ordering(served: Served, advice: Recommendation, ordered: Sequence[str]) 
     return Remark(_planned(advice), False, _suggestion(advice))
 
 
-def detail(served: Served, answer: Answer) -> str:
+def detail(served: Served, answer: Answer, cautions: Sequence[str]) -> str:
     """Markdown. It names no other patient."""
     advice = answer.recommendation
-    parts = [*_plan_detail(served, advice), *_usual_detail(served, advice), *map(_text, doubts(answer))]
+    parts = [
+        *_plan_detail(served, advice),
+        *map(_text, (*cautions, *doubts(answer))),
+        *_usual_detail(served, advice),
+    ]
     parts += ["This model was learned from synthetic patients."] * served.model.synthetic
     return "\n\n".join([*parts, f"Model {served.model.version}."])
 
 
-def suggestion_label(advice: Recommendation, action: str) -> str:
-    """A warning's summary has no room for the verdict, so the label itself tells of a fragile one."""
-    return action + _FRAGILE * bool(advice.evidence and advice.evidence.fragile)
-
-
 def _suggestion(advice: Recommendation) -> str | None:
-    """Nothing is suggested on a score that the plan itself says is too old to rely on."""
+    """Only a firm verdict suggests an order, and not on a score that the plan itself says is too old to rely on."""
     assert advice.plan and advice.evidence
     current = all(flag.code != "stale_score" for flag in advice.plan.flags)
-    return advice.plan.action if advice.evidence.verdict == "better" and current else None
+    return advice.plan.action if is_firm(advice) and current else None
 
 
 def _planned(advice: Recommendation) -> str:
     assert advice.plan and advice.evidence
     verdict = _FRAGILE if advice.evidence.fragile else _VERDICTS[advice.evidence.verdict]
+    verdict = _STALE if is_stale(advice) and advice.evidence.verdict != "worse" else verdict
     return _summary("Plan: ", str(advice.plan.action), verdict)
 
 
@@ -124,7 +125,7 @@ def _plan_detail(served: Served, advice: Recommendation) -> Iterator[str]:
     time = when(served.model.schema.clock, advice.time)
     grounds = f"{evidence.headline}. {_text(evidence.detail)}"
     yield f"**Plan for {_text(time)}: {_text(plan.action or 'no advice')}.** {grounds}"
-    yield from (_text(flag.message) for flag in plan.flags)
+    yield from (_text(flag.message) for flag in plan.flags if flag.code != "unfamiliar_input")
     yield "\n".join(f"- Option {_text(_option(each, settings.currency))}" for each in plan.options)
 
 

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, SecretStr, model_validator
 from pydantic.alias_generators import to_camel
 
+from treatwise.records.formats.fhir_values import at, every, local_name, reference_to, text
 from treatwise.service.messages import LARGEST_BATCH, Name, Text
 
 Hook = Literal["patient-view", "order-select"]
@@ -36,6 +37,30 @@ class Context(Message):
     patient_id: Name
     selections: list[Name] | None = None
     draft_orders: Resource | None = None
+
+    @property
+    def selected(self) -> list[Resource]:
+        """The drafts that were just selected, less those that say not to do something, or were made in error."""
+        selections = set(map(local_name, self.selections or ()))
+        drafts: list[Any] = [entry.get("resource") for entry in every(self.draft_orders, "entry")]
+        return [
+            each
+            for each in drafts
+            if text(each, "resourceType") in ("MedicationRequest", "ServiceRequest")
+            and reference_to(each) in selections
+            and at(each, "doNotPerform") is not True
+            and text(each, "status") not in ("entered-in-error", "cancelled", "revoked", "stopped")
+        ]
+
+    @property
+    def medications(self) -> dict[str, Resource]:
+        """Those that came with the drafts, by each name that an order may call them."""
+        return {
+            name: entry["resource"]
+            for entry in every(self.draft_orders, "entry")
+            if text(entry, "resource.resourceType") == "Medication"
+            for name in filter(None, (local_name(text(entry, "fullUrl")), reference_to(entry["resource"])))
+        }
 
 
 class Call(Message):

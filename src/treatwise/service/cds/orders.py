@@ -1,21 +1,22 @@
 """Draft orders: which of the model's choices they are, and those that a card may suggest."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from treatwise.planning.trajectories.rows import therapy_rows, treatment_rows
-from treatwise.records.formats.fhir import TYPES
-from treatwise.records.formats.fhir_values import at, concept, every, local_name, reference_to, text
+from treatwise.records.formats.fhir import TYPES, Fhir
+from treatwise.records.formats.fhir_values import text
 from treatwise.records.posted import fhir_records
 from treatwise.records.records import Records
+from treatwise.records.reshaping import ALIASES, BETWEEN_ALIASES
 from treatwise.service.cds.messages import Action, Context, Resource
 from treatwise.service.cds.prefetch import fhir_sections, kinds_read
 from treatwise.service.served import Served
 from treatwise.service.settings import Cds, Order
 from treatwise.study import Study
 from treatwise.study.names import category_key
+from treatwise.study.source import Source
 
 _CARRIED_OUT_AS = {
     "MedicationRequest": [kind for kind in TYPES if kind.startswith("Medication")],
@@ -27,25 +28,19 @@ class Drafts:
     """The orders that were just selected, read as the study will read them once they are carried out."""
 
     def __init__(self, context: Context, served: Served, study: Study, history: Sequence[Resource]) -> None:
-        bundle: list[Any] = [entry.get("resource") for entry in every(context.draft_orders, "entry")]
-        selections = set(map(local_name, context.selections or ()))
-        orders = [
-            each
-            for each in bundle
-            if text(each, "resourceType") in _CARRIED_OUT_AS and reference_to(each) in selections
-        ]
-        concepts = [concept(at(each, TYPES[text(each, "resourceType")][0])) for each in orders]
-        self._served = served
-        self._names = {category_key(each.name) for each in concepts}
-        self._aliases = {alias for each in concepts for alias in each.aliases}
+        orders, self._served = context.selected, served
+        sent = [{"fullUrl": name, "resource": each} for name, each in context.medications.items()]
+        known = [each for each in history if text(each, "resourceType") in ("Patient", "Medication")]
+        known.append({"resourceType": "Bundle", "entry": sent})
+        patient = context.patient_id
+        as_ordered = [each for order in orders for each in _carried_out(order, set(_CARRIED_OUT_AS), patient)]
+        fhir = Fhir.of([*known, *as_ordered], "the draft orders")
+        said = [row for kind in _CARRIED_OUT_AS for row in fhir.read(kind, Source(), None).data.to_pylist()]
+        self._names = {category_key(row["name"] or "") for row in said}
+        self._aliases = {alias for row in said for alias in (row[ALIASES] or "").split(BETWEEN_ALIASES)}
         self._records: Records | None = None
         if kinds := {kind for section in fhir_sections(study).values() for kind in kinds_read(section)}:
-            known = [
-                each
-                for each in (*history, *bundle)
-                if text(each, "resourceType") in ("Patient", "Medication")
-            ]
-            done = [each for order in orders for each in _carried_out(order, kinds, context.patient_id)]
+            done = [each for order in orders for each in _carried_out(order, kinds, patient)]
             self._records = fhir_records(study, served.model.schema, [*known, *done])
 
     def actions(self, settings: Cds) -> list[str]:

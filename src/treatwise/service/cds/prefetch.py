@@ -11,6 +11,7 @@ import httpx
 
 from treatwise.errors import TreatwiseError
 from treatwise.records.formats.fhir import TYPES
+from treatwise.records.formats.fhir_rows import reason_to_leave_out
 from treatwise.records.formats.fhir_values import at, every, local_name, reference_to, text
 from treatwise.records.sources import completed
 from treatwise.service.cds.messages import Call, Resource
@@ -56,7 +57,7 @@ def templates(study: Study, settings: Cds) -> dict[str, str]:
 
 
 def _narrowing(kind: str, readers: Sequence[Source]) -> str:
-    """Only a score is searched for by its code: `code` would miss the components that other sections read."""
+    """Only a score is searched for by its code. `combo-code` finds it as an observation or as a component of one."""
     if kind.startswith("Medication"):
         return f"&_include={kind}:medication&_include:iterate=Medication:ingredient"
     if kind == "Condition":
@@ -64,7 +65,7 @@ def _narrowing(kind: str, readers: Sequence[Source]) -> str:
     if kind == "Observation" and all(
         isinstance(each, Outcome) and each.codes and not each.prefixes for each in readers
     ):
-        return "&code=" + ",".join(quote(code, safe=":/|") for each in readers for code in each.codes)
+        return "&combo-code=" + ",".join(quote(code, safe=":/|") for each in readers for code in each.codes)
     return ""
 
 
@@ -107,7 +108,7 @@ class _Server:
 async def gather(
     call: Call, queries: Mapping[str, str], settings: Cds, client: httpx.AsyncClient
 ) -> list[Resource]:
-    """Every resource that `queries` ask for, each once, with the medications that they refer to."""
+    """Every resource that `queries` ask for, each once, with the medications that they and the selected orders name."""
     patient, base = call.context.patient_id, (call.fhir_server or "").rstrip("/")
     server = None
     if call.fhir_authorization and base in {each.rstrip("/") for each in settings.fhir_servers}:
@@ -122,8 +123,12 @@ async def gather(
         if fault := _fault(pages, query):
             pages = await _fetch(server, key, query.replace(PATIENT_ID, patient), fault, deadline)
         found += [resource for page in pages for resource in _resources(page)]
+    # An order that displays its drug's name can do without the Medication, where that cannot be fetched.
+    orders = [
+        each for each in call.context.selected if server or not text(each, "medicationReference.display")
+    ]
     for _ in ("medications", "their ingredients"):
-        for reference in _unresolved(found):
+        for reference in _unresolved(found, orders, call.context.medications):
             if not _FHIR_ID.fullmatch(reference.removeprefix("Medication/")):
                 raise _lacking("medication", "a reference to one cannot be followed")
             found += await _fetch(
@@ -193,11 +198,23 @@ def _names(resources: Sequence[Resource], kind: str) -> set[str]:
     return {reference_to(each) for each in resources if text(each, "resourceType") == kind}
 
 
-def _unresolved(resources: Sequence[Resource]) -> list[str]:
-    references = {text(each, "medicationReference.reference") for each in resources}
-    parts = (
-        text(part, "itemReference.reference") for each in resources for part in every(each, "ingredient")
-    )
-    references |= {each for each in parts if local_name(each).startswith("Medication/")}
-    elsewhere = {local_name(each) for each in references if each and not each.startswith("#")}
-    return sorted(elsewhere - _names(resources, "Medication"))
+def _unresolved(
+    history: Sequence[Resource], orders: Sequence[Resource], sent: Mapping[str, Resource]
+) -> list[str]:
+    """The medications that are needed and absent. What the study leaves out, as entered in error, needs none."""
+    held = {reference_to(each): each for each in history if text(each, "resourceType") == "Medication"}
+    used = [each for each in history if not reason_to_leave_out(each)]
+    return sorted({*_absent(used, held), *_absent(orders, {**held, **sent})})
+
+
+def _absent(resources: Sequence[Resource], held: Mapping[str, Resource]) -> Iterator[str]:
+    for resource in resources:
+        reference = text(resource, "medicationReference.reference")
+        contained = {f"#{text(each, 'id')}": each for each in every(resource, "contained")}
+        medication = contained.get(reference) or held.get(local_name(reference))
+        if reference and not reference.startswith("#") and medication is None:
+            yield local_name(reference)
+        parts = (
+            local_name(text(part, "itemReference.reference")) for part in every(medication, "ingredient")
+        )
+        yield from (each for each in parts if each.startswith("Medication/") and each not in held)

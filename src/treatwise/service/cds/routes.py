@@ -1,6 +1,5 @@
 """The CDS Hooks endpoints."""
 
-import json
 import uuid
 from collections.abc import Sequence
 from typing import get_args
@@ -9,6 +8,7 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Request, Response
 
 from treatwise.errors import TreatwiseError
+from treatwise.model.recommendation import Recommendation
 from treatwise.service.api import BEARER, REFUSALS
 from treatwise.service.cds import cards
 from treatwise.service.cds.messages import (
@@ -27,16 +27,19 @@ from treatwise.service.cds.messages import (
     Suggestion,
 )
 from treatwise.service.cds.orders import Drafts, orders_for
-from treatwise.service.cds.prefetch import gather, templates
+from treatwise.service.cds.prefetch import fhir_sections, gather, templates
 from treatwise.service.cds.situation import advise_now, current_action, read_history
-from treatwise.service.context import Service, ThisVisit, in_turn, service_of
-from treatwise.service.forecasts import new_forecast_rows
+from treatwise.service.context import Service, ThisDesk, in_turn, service_of
+from treatwise.service.forecasts import forecast_rows
 from treatwise.service.messages import REASONS
 from treatwise.service.refusals import Refusal
 from treatwise.service.served import Served
 from treatwise.service.settings import Cds
 from treatwise.service.store import key_of, stamp
-from treatwise.service.visit import Visit
+from treatwise.service.visits.deciding import advice_in, take_feedback
+from treatwise.service.visits.desk import Charts, Desk
+from treatwise.service.visits.journal import Response as Responded
+from treatwise.service.wording import override_of, unrecorded
 from treatwise.study import Study
 from treatwise.study.names import did_you_mean
 
@@ -63,11 +66,11 @@ def check_cds(settings: Cds, served: Served, fhir_study: Study | None) -> None:
 
 
 @cds.get("", response_model_exclude_none=True)
-async def discover(request: Request, visit: ThisVisit) -> Discovery:
+async def discover(request: Request, desk: ThisDesk) -> Discovery:
     """A service for each hook, whose id is the hook's name."""
     service = service_of(request)
-    prefetch = templates(service.fhir_study or visit.served.study, service.settings.cds) or None
-    title = f"treatwise: {visit.served.model.name}"
+    prefetch = templates(service.fhir_study or desk.served.study, service.settings.cds) or None
+    title = f"treatwise: {desk.served.model.name}"
     return Discovery(
         services=[
             Description(hook=hook, id=hook, title=title, description=_PURPOSES[hook], prefetch=prefetch)
@@ -77,22 +80,22 @@ async def discover(request: Request, visit: ThisVisit) -> Discovery:
 
 
 @cds.post("/{hook}", response_model_exclude_none=True)
-async def call_service(hook: str, call: Call, request: Request, visit: ThisVisit) -> Cards:
+async def call_service(hook: str, call: Call, request: Request, desk: ThisDesk) -> Cards:
     """At most one card. It is 412 where the patient's whole history cannot be had."""
     service = service_of(request)
     if _known(hook) != call.hook:
         raise Refusal(400, f"This service answers the hook '{hook}'.")
-    study, settings = service.fhir_study or visit.served.study, service.settings.cds
-    visit.seen.append(call.context.patient_id)
+    study, settings = service.fhir_study or desk.served.study, service.settings.cds
+    desk.seen.append(call.context.patient_id)
     resources = await gather(call, templates(study, settings), settings, service.client)
-    return Cards(cards=await in_turn(request, _cards, service, visit, study, call, resources))
+    return Cards(cards=await in_turn(request, _cards, service, desk, study, call, resources))
 
 
 @cds.post("/{hook}/feedback", response_class=Response)
-def take_feedback(hook: str, feedback: Feedback, visit: ThisVisit) -> Response:
+def receive_feedback(hook: str, feedback: Feedback, desk: ThisDesk) -> Response:
     """Feedback that arrives again is stored once. If a card is unknown it is 404, and the rest is stored."""
     _known(hook)
-    kept = [_keep(visit, outcome) for outcome in feedback.feedback]
+    kept = [_keep(desk, outcome) for outcome in feedback.feedback]
     if not all(kept):
         raise Refusal(404, "Some feedback is for a card or suggestion that this client was not sent.")
     return Response()
@@ -105,37 +108,35 @@ def _known(hook: str) -> str:
 
 
 def _cards(
-    service: Service, visit: Visit, study: Study, call: Call, resources: Sequence[Resource]
+    service: Service, desk: Desk, study: Study, call: Call, resources: Sequence[Resource]
 ) -> list[Card]:
-    served, context, settings = visit.served, call.context, service.settings.cds
-    records = read_history(visit, study, context.patient_id, resources)
-    if not len(records):
+    served, context, settings = desk.served, call.context, service.settings.cds
+    chart, live = read_history(desk, study, context.patient_id, resources), bool(fhir_sections(study))
+    if not len(chart.whole):
         return []
-    if resources and (
-        forecasts := new_forecast_rows(served, records, visit.store.first_shown(context.patient_id))
-    ):
-        visit.store.keep(forecasts=forecasts)
-    advice, due = advise_now(visit, records)
+    if live and served.plan:
+        watched = desk.store.watched(served.model.version, context.patient_id)
+        desk.store.keep_forecasts(forecast_rows(served.model, chart.records, watched))
+    advice, due = advise_now(desk, chart)
     if call.hook == "patient-view":
-        remark = cards.on_viewing(served, advice, current_action(served, records, advice), due)
+        remark = cards.on_viewing(served, advice, current_action(served, chart.records, advice), due)
     else:
-        drafts = Drafts(context, served, study, resources)
-        remark = cards.on_ordering(
-            served, advice, drafts.actions(settings) if served.plan else drafts.labels()
-        )
+        remark = _on_ordering(desk, chart, advice, Drafts(context, served, study, resources), settings)
     if remark is None:
         return []
-    (shown,) = visit.show(records, [advice], "fhir" if resources else "records", context.user_id)
+    decided = chart.visit.state == "decided"
+    (shown,) = desk.show(chart, [advice], "fhir" if live else "records", [not decided], context.user_id)
+    refused = chart.journal.rules_out(desk.clock, advice.plan.action) if advice.plan else None
+    cautions = [*([override_of(desk.clock, refused)] if refused else ()), *unrecorded(served, chart.journal)]
     suggestions = None
-    if (action := remark.suggests) and served.plan:
+    if (action := remark.suggests) and served.plan and not (cautions or chart.visit.decisions):
         orders = orders_for(action, served.plan.actions[action].stop, context, settings)
-        label = cards.suggestion_label(advice, action)
-        suggestions = [Suggestion(label=label, uuid=_suggestion_id(shown.id), actions=orders or None)]
+        suggestions = [Suggestion(label=action, uuid=_suggestion_id(shown.id), actions=orders or None)]
     page = f"{service.identities.url}/patient?{urlencode({'id': context.patient_id})}"
     card = Card(
         uuid=shown.id,
         summary=remark.summary,
-        detail=cards.detail(served, shown),
+        detail=cards.detail(served, shown, cautions),
         indicator="warning" if remark.warns else "info",
         source=Source(label=f"treatwise: {served.model.name}"),
         suggestions=suggestions,
@@ -144,32 +145,44 @@ def _cards(
             Coding(code=code, system=_REASON_SYSTEM, display=text) for code, text in REASONS.items()
         ],
         # The page reads the study's sources, which may lag behind the health record.
-        links=None if resources else [Link(label="Open in treatwise", url=page, type="absolute")],
+        links=None if live else [Link(label="Open in treatwise", url=page, type="absolute")],
     )
     return [card]
+
+
+def _on_ordering(
+    desk: Desk, chart: Charts, advice: Recommendation, drafts: Drafts, settings: Cds
+) -> cards.Remark | None:
+    """An order that carries out what was decided at this visit needs no remark."""
+    ordered = drafts.actions(settings) if desk.served.plan else drafts.labels()
+    decided = {
+        name for entry in chart.visit.decisions if entry.response for name in entry.response.chosen or ()
+    }
+    if desk.served.plan and decided.intersection(ordered):
+        return None
+    return cards.on_ordering(desk.served, advice, [each for each in ordered if each not in decided])
 
 
 def _suggestion_id(card: str) -> str:
     return str(uuid.uuid5(uuid.UUID(card), "suggestion"))
 
 
-def _keep(visit: Visit, outcome: Outcome) -> bool:
+def _keep(desk: Desk, outcome: Outcome) -> bool:
     """An accepted order is only a draft, so it does not join the record: the health record will say if it is signed."""
-    shown = visit.store.shown(outcome.card)
-    if shown is None or (shown.channel, shown.caller) != ("cds", visit.caller):
+    shown = desk.store.shown(outcome.card)
+    if shown is None or (shown.channel, shown.caller) != ("cds", desk.user.name):
         return False
     accepted, why = outcome.outcome == "accepted", outcome.override_reason
     if accepted and {each.id for each in outcome.accepted_suggestions} != {_suggestion_id(shown.id)}:
         return False
-    visit.seen.append(shown.patient)
-    response = {
-        "shown": shown.id,
-        "made": stamp(outcome.outcome_timestamp),
-        "caller": visit.caller,
-        "outcome": outcome.outcome,
-        "chosen": json.dumps([shown.planned]) if accepted else None,
-        "reason": why.reason.code if why and why.reason else None,
-        "comment": why.user_comment if why else None,
-    }
-    visit.store.keep(responses=[{**response, "key": key_of(response)}])
+    said = (
+        shown.id,
+        stamp(outcome.outcome_timestamp),
+        desk.user.name,
+        outcome.outcome,
+        (shown.planned,) if accepted else None,
+        why.reason.code if why and why.reason else None,
+        why.user_comment if why else None,
+    )
+    take_feedback(desk, shown, Responded(key_of(*said), *said, *advice_in(shown)))
     return True

@@ -1,6 +1,5 @@
 """The patient of a call: their history, the advice for today, and what they are now given."""
 
-import math
 from collections.abc import Sequence
 
 from treatwise.model.recommendation import Recommendation
@@ -14,46 +13,56 @@ from treatwise.service.cds.messages import Resource
 from treatwise.service.cds.prefetch import fhir_sections
 from treatwise.service.refusals import Refusal
 from treatwise.service.served import Served
-from treatwise.service.visit import Visit
+from treatwise.service.visits.desk import Charts, Desk
+from treatwise.service.visits.journal import standing_in
+from treatwise.service.visits.visit import day_of
 from treatwise.service.worklist import has_news
 from treatwise.study import Study
 
 
-def read_history(visit: Visit, study: Study, patient: str, resources: Sequence[Resource]) -> Records:
+def read_history(desk: Desk, study: Study, patient: str, resources: Sequence[Resource]) -> Charts:
     """FHIR sections come from the call alone, and the others from the service's records, if it has the patient."""
     live = fhir_sections(study)
     if not live:
-        return visit.known([patient])
-    fresh = histories.require_finite(fhir_records(study, visit.served.model.schema, resources))
+        return desk.known([patient])
+    fresh = histories.require_finite(fhir_records(study, desk.served.model.schema, resources))
     if list(fresh.ids) != [patient] or any(
         each.reason in ("unknown patient", "no patient id") for each in fresh.set_aside
     ):
         raise Refusal(412, "Some resources do not name this patient as their subject.")
     plan_reads = study.plan and study.plan.treatment
     others = {
-        name for name in visit.served.model.sections if name not in live and (name != "plan" or plan_reads)
+        name for name in desk.served.model.sections if name not in live and (name != "plan" or plan_reads)
     }
     if others:
         kept = histories.without(
-            histories.of_patients(visit.served.records, [patient]), lambda code: code.source in live
+            histories.of_patients(desk.served.records, [patient]), lambda code: code.source in live
         )
         if not len(kept):
-            return kept
+            return Charts(desk.served.model, kept, {})
         fresh = merge(kept, fresh)
-    return histories.with_entries(visit.served.study, fresh, visit.store.entries([patient]))
+    journals = desk.store.journals([patient])
+    return Charts(
+        desk.served.model, histories.with_entries(desk.served.study, fresh, standing_in(journals)), journals
+    )
 
 
-def advise_now(visit: Visit, records: Records) -> tuple[Recommendation, bool]:
-    """The model's advice, and whether its decision is due. An open visit that has lapsed gives way to today."""
-    (advice,), plan, clock = visit.advise(records, explain=False), visit.served.plan, visit.clock
-    if plan is None or advice.plan is None:
-        return advice, bool(has_news(visit.served.model, records)[0])
-    if not clock.dated:
-        return advice, bool((records.events.time >= advice.plan.time).any())
-    overdue = clock.now() - advice.plan.time
-    if overdue > plan.every:
-        (advice,) = visit.advise(records, clock.spell(math.floor(clock.now())), explain=False)
-    return advice, overdue >= -plan.every / 2
+def advise_now(desk: Desk, chart: Charts) -> tuple[Recommendation, bool]:
+    """The advice, and whether a decision is due. A visit that has lapsed gives way to today.
+
+    An order that follows a treatment in the health record is judged as the next decision. One that follows a
+    decision made here may be carrying it out, and is judged as that same one.
+    """
+    visit, clock = chart.visit, desk.clock
+    if visit.lapsed:
+        (advice,) = desk.advise(chart.records, clock.spell(day_of(clock, clock.now())), explain=False)
+    elif visit.state == "decided" and not visit.decisions:
+        (advice,) = desk.advise(chart.records, explain=False)
+    else:
+        advice = desk.advise_visit(chart, explain=False)
+    if desk.served.plan is None:
+        return advice, bool(has_news(desk.served.model, chart.records, chart.journals)[0])
+    return advice, visit.state == "open" or (visit.state == "due" and clock.dated)
 
 
 def current_action(served: Served, records: Records, advice: Recommendation) -> str | None:

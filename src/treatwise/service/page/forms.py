@@ -12,10 +12,12 @@ from treatwise.errors import TreatwiseError
 from treatwise.records.assembly import sections_read
 from treatwise.records.facts import columns_of
 from treatwise.records.records import Records
+from treatwise.service.access.roles import User
 from treatwise.service.drift import features_of
 from treatwise.service.served import Served
+from treatwise.study.names import category_key
 
-_CELL = "cell:"
+_CELL, _HELD = "cell:", "held:"
 _MOST_CHOICES = 300
 
 
@@ -32,7 +34,18 @@ class Field:
 
 
 class Form(ImmutableMultiDict[str, str]):
-    """An empty field is an absent one."""
+    """An empty field is an absent one. The names of the cells that were sent empty are in `emptied`."""
+
+    emptied: tuple[str, ...] = ()
+
+    def some(self, *names: str) -> dict[str, str]:
+        return {name: self[name] for name in names if name in self}
+
+    @property
+    def changes(self) -> dict[str, str]:
+        """The cells that differ from what the form says it held, so that only the user's own changes are taken."""
+        typed = {**dict.fromkeys(self.emptied, ""), **self.cells}
+        return {name: cell for name, cell in typed.items() if f"={cell}" != self.get(_HELD + name)}
 
     @property
     def cells(self) -> dict[str, str]:
@@ -48,8 +61,12 @@ class Form(ImmutableMultiDict[str, str]):
 
 
 async def _form(request: Request) -> Form:
-    typed = parse_qsl((await request.body()).decode(errors="replace"))
-    return Form([(name, value.strip()) for name, value in typed if value.strip()])
+    typed = parse_qsl((await request.body()).decode(errors="replace"), keep_blank_values=True)
+    form = Form([(name, value.strip()) for name, value in typed if value.strip()])
+    form.emptied = tuple(
+        name.removeprefix(_CELL) for name, _ in typed if name.startswith(_CELL) and name not in form
+    )
+    return form
 
 
 Typed = Annotated[Form, Depends(_form)]
@@ -57,6 +74,27 @@ Typed = Annotated[Form, Depends(_form)]
 
 def feature_fields(served: Served) -> list[Field]:
     return [Field(trait.name, trait.categories) for trait in served.model.traits]
+
+
+def site_field(served: Served, user: User) -> list[Field]:
+    """One, if the study has sites that are no feature. It offers those at which the user treats."""
+    column, sites = served.study.patients and served.study.patients.site, served.records.groups.get("site")
+    if not column or sites is None or column in served.records.features:
+        return []
+    own = user.roles.get("treat", frozenset())
+    return [
+        Field(
+            column, tuple(each for each in sites.categories or () if own is None or category_key(each) in own)
+        )
+    ]
+
+
+def typed_sites(served: Served, records: Records) -> dict[str, str]:
+    """One patient's site, under the name of its column."""
+    column, sites = served.study.patients and served.study.patients.site, records.groups.get("site")
+    if not column or sites is None:
+        return {}
+    return {column: (*(sites.categories or ()), "")[sites.values[0]]}
 
 
 def typed_features(records: Records) -> list[dict[str, str]]:

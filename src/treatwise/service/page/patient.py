@@ -1,61 +1,97 @@
 """The page of one patient."""
 
-import json
-
 from treatwise.service import wording
-from treatwise.service.messages import WhatIf
+from treatwise.service.histories import read_time
+from treatwise.service.messages import Answer, WhatIf
 from treatwise.service.page import usual
 from treatwise.service.page.charts import Course, Scale
-from treatwise.service.page.forms import feature_fields, row_fields, typed_features
+from treatwise.service.page.forms import feature_fields, row_fields, site_field, typed_features, typed_sites
 from treatwise.service.page.timeline import lanes, moments
-from treatwise.service.treatments import usual_choice
-from treatwise.service.visit import Visit
+from treatwise.service.visits.desk import Charts, Desk
+from treatwise.service.visits.visit import as_advised, day_of
+
+MOST_ACTS = 30
 
 
-def patient_values(visit: Visit, asked: WhatIf) -> dict[str, object]:
-    """What the template needs. With nothing supposed, `asked` is the patient as they are."""
-    served, model, clock = visit.served, visit.served.model, visit.clock
-    real, supposing = visit.history(asked.patient), bool(asked.features) or asked.score is not None
-    records = visit.suppose(asked) if supposing else real
-    (advice,), hierarchy = visit.advise(records, asked.at, asked.given), model.predictor.hierarchy
+def patient_values(desk: Desk, chart: Charts, asked: WhatIf, supposing: bool = False) -> dict[str, object]:
+    """What the template needs. Unless it is `supposing`, `asked` only says whom to show, and as of when.
+
+    The `view` is of the visit; of the `next`, opened before it has a score; of the `past`, or another time that
+    takes no decision; or of what is `supposed`.
+    """
+    served, clock, visit = desk.served, desk.clock, chart.visit
+    view, shown = "supposed" if supposing else _view(desk, chart, asked.at), chart
+    if supposing:
+        shown, answer = desk.suppose(chart, asked)
+    else:
+        answer = _answer(desk, chart, asked, view)
+    advice, hierarchy = answer.recommendation, served.model.predictor.hierarchy
     time, plan = clock.parse(advice.time), served.plan
-    response = None if supposing else visit.store.responses(asked.patient).get(time)
-    history, earlier = moments(records)
-    later = any(moment.time > time for moment in history)
-    # A look at the past, as at a similar patient's, is no decision for monitoring to count.
-    looking_back = later and asked.at is not None and response is None
-    (answer,) = visit.show(records, [advice], "what-if" if supposing or looking_back else "records")
-    outcome = model.planner.utility.outcome if model.planner else None
-    span = Scale(float(records.events.time.min(initial=time)), float(records.events.time.max(initial=time)))
+    moment = visit.time if view == "visit" and visit.time is not None else time
+    drawn = as_advised(visit, plan, shown.records)[0] if view == "visit" else shown.records
+    history, earlier = moments(served, chart)
+    outcome = served.model.planner.utility.outcome if served.model.planner else None
+    events = chart.whole.events
+    span = Scale(float(events.time.min(initial=time)), float(events.time.max(initial=time)))
+    advised = advice.plan.action if advice.plan else None
     return {
         "asked": asked,
         "answer": answer,
         "advice": advice,
+        "view": view,
+        "visit": visit,
         "time": time,
-        "today": visit.today(time),
-        "scored": next((moment.score for moment in history if moment.time == time), ""),
-        "overdue": round(clock.now() // 1 - time // 1) if clock.dated and plan else 0,
-        "later": later,
-        "supposing": supposing,
-        "really": visit.advise(real, asked.at, asked.given, explain=False)[0] if supposing else None,
-        "features": typed_features(records)[0],
-        "recorded": typed_features(real)[0],
+        "moment": clock.spell(moment),
+        "today": clock.spell(max(moment, day_of(clock, clock.now())) if clock.dated else moment),
+        "scored": next((each.score for each in history if each.time == time), ""),
+        "overdue": _days_overdue(desk, chart),
+        "intake": next((each for each in history if each.score), None),
+        "writes": view in ("visit", "next") and desk.may_treat(chart.whole),
+        "really": desk.advise_visit(chart, asked.given, explain=False) if supposing else None,
+        "features": typed_features(shown.whole)[0],
+        "recorded": typed_features(chart.whole)[0] | typed_sites(served, chart.whole),
         "feature_fields": feature_fields(served),
+        "site_field": site_field(served, desk.user),
         "row_fields": row_fields(served),
         "outcome": outcome,
-        "course": Course.of(outcome, plan, records, advice.plan)
-        if outcome and plan and advice.plan
-        else None,
-        "lanes": lanes(records, span),
+        "course": Course.of(outcome, plan, drawn, advice.plan) if outcome and plan and advice.plan else None,
+        "lanes": lanes(chart.whole, span),
         "span": span,
         "moments": history,
         "earlier": earlier,
-        "doubts": wording.doubts(answer),
+        "doubts": wording.doubts(answer) + wording.unrecorded(served, chart.journal),
         "branches": usual.branches(hierarchy, advice),
         "names": wording.label_names(hierarchy),
-        "given": hierarchy.spell,
-        "usual_choice": usual_choice,
-        "response": response,
-        "chosen": tuple(json.loads(response.chosen or "[]")) if response else (),
-        "entries": visit.store.entries([asked.patient]),
+        "journal": chart.journal,
+        "acts": chart.journal.acts[-MOST_ACTS:],
+        "refused": chart.journal.rules_out(clock, advised)
+        or next(chart.journal.refusals(clock, advised), None),
     }
+
+
+def _view(desk: Desk, chart: Charts, at: object) -> str:
+    """A visit can be opened without a score for today or, without dates, for the time when it is due."""
+    if at is None:
+        return "visit"
+    clock, visit, time = desk.clock, chart.visit, read_time(desk.clock, at)
+    now = day_of(clock, clock.now()) if clock.dated else visit.due
+    if time == visit.time and not visit.lapsed and visit.state != "due":
+        return "visit"
+    return (
+        "next" if desk.served.plan and time == now and not visit.closed and visit.state != "open" else "past"
+    )
+
+
+def _answer(desk: Desk, chart: Charts, asked: WhatIf, view: str) -> Answer:
+    if view == "visit":
+        advice = desk.advise_visit(chart, asked.given)
+    else:
+        (advice,) = desk.advise(chart.records, asked.at, asked.given)
+    counted = view == "visit" and chart.visit.state == "open"
+    return desk.show(chart, [advice], "what-if" if view == "past" else "records", [counted])[0]
+
+
+def _days_overdue(desk: Desk, chart: Charts) -> int:
+    """Negative before the visit is due, and 0 where there is no calendar."""
+    clock, due = desk.clock, chart.visit.due
+    return round(day_of(clock, clock.now()) - day_of(clock, due)) if clock.dated and due is not None else 0

@@ -9,6 +9,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from treatwise.report.wording import capitalised, percent, spelled
 from treatwise.service import wording
 from treatwise.service.messages import REASONS
+from treatwise.service.page.timeline import row_in_words
+from treatwise.service.visits.treatments import NO_TREATMENT
 
 
 def link(path: str, **query: object) -> str:
@@ -36,8 +38,10 @@ def templates() -> Environment:
         auto_reload=False,
     )
     found.filters |= {"percent": percent, "amount": wording.amount, "spelled": spelled}
-    found.filters |= {"capitalised": capitalised, "words": lambda name: name.replace("_", " ")}
-    found.globals |= {"link": link, "when": wording.when, "REASONS": REASONS}
+    found.filters |= {"capitalised": capitalised, "words": wording.words, "readable": wording.readable}
+    found.globals |= {"link": link, "when": wording.when, "REASONS": REASONS, "NO_TREATMENT": NO_TREATMENT}
+    found.globals |= {"row_in_words": row_in_words, "override_of": wording.override_of}
+    found.globals |= {"is_firm": wording.is_firm, "is_stale": wording.is_stale}
     for name in found.list_templates():
         found.get_template(name)
     return found

@@ -1,31 +1,30 @@
-"""The page's addresses. Clinical values travel in the bodies of forms, never in an address."""
+"""The pages that are looked at. Clinical values travel in the bodies of forms, never in an address."""
 
-from collections.abc import Callable
 from importlib.resources import files
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import ValidationError
 
-from treatwise.errors import TreatwiseError
-from treatwise.report.card import card_css, card_html
+from treatwise.report.card import card_css
 from treatwise.service.api import Days
-from treatwise.service.context import ThisVisit, service_of
+from treatwise.service.context import ADMINISTERING, ThisDesk, service_of
 from treatwise.service.drift import FEWEST_TO_JUDGE
-from treatwise.service.histories import NEW_PATIENT
-from treatwise.service.messages import Decision, NewPatient, NewRows, Score, WhatIf, Withdrawal
+from treatwise.service.messages import WhatIf
 from treatwise.service.monitoring import MOST_COMPARED, monitor
-from treatwise.service.page.forms import Form, Typed, feature_fields, typed_features
+from treatwise.service.page.card import served_card
+from treatwise.service.page.forms import Form, feature_fields, site_field, typed_features
 from treatwise.service.page.patient import patient_values
 from treatwise.service.page.rendering import redirect, render
-from treatwise.service.refusals import as_error, status_of
-from treatwise.service.visit import Visit
+from treatwise.service.refusals import Refusal
+from treatwise.service.visits.desk import Desk
+from treatwise.service.visits.entering import withdrawal_of
 
 PATIENTS_A_PAGE = 50
 _FLAGS = {
     "reliable_worsening": "Reliably worse",
     "off_course": "Far from forecast",
     "stale_score": "No recent score",
+    "later_score": "Score after the course ended",
     "new_record": "New record since the last therapy",
 }
 _ASSETS = files("treatwise.service.page")
@@ -33,161 +32,91 @@ _ASSETS = files("treatwise.service.page")
 pages = APIRouter(include_in_schema=False)
 
 
-def _page(request: Request, visit: Visit, template: str, status: int = 200, **values: object) -> Response:
+def framed(request: Request, desk: Desk, template: str, status: int = 200, **values: object) -> Response:
     service = service_of(request)
     frame = {
-        "served": visit.served,
-        "clock": visit.clock,
-        "caller": visit.caller,
-        "signed_in": bool(service.identities.recall(request, "session")),
+        "served": desk.served,
+        "clock": desk.clock,
+        "user": desk.user,
+        "signed_in": service.identities.had_session(request),
         "stale": service.watcher.stale,
         "here": request.scope["path"],
         "problem": None,
+        "questions": (),
         "typed": Form(),
     }
     return render(template, status, **(frame | values))
 
 
+def patient_page(
+    request: Request, desk: Desk, asked: WhatIf, status: int = 200, supposing: bool = False, **values: object
+) -> Response:
+    """For a patient who was withdrawn, it is the page that can undo that."""
+    try:
+        chart = desk.open(asked.patient)
+    except Refusal:
+        if (act := withdrawal_of(desk, asked.patient)) is None:
+            raise
+        return framed(request, desk, "withdrawn.html", status, act=act, **values)
+    found = {"done": None, "correcting": None, **patient_values(desk, chart, asked, supposing)}
+    return framed(request, desk, "patient.html", status, **(found | values))
+
+
+def new_patient_page(request: Request, desk: Desk, status: int = 200, **values: object) -> Response:
+    desk.user.sites("treat")
+    today = desk.clock.spell(desk.clock.now() // 1 if desk.clock.dated else 0.0)
+    fields = [*feature_fields(desk.served), *site_field(desk.served, desk.user)]
+    return framed(request, desk, "new.html", status, fields=fields, today=today, **values)
+
+
 @pages.get("/")
 def patient_list(
     request: Request,
-    visit: ThisVisit,
+    desk: ThisDesk,
     find: Annotated[str, Query(max_length=200)] = "",
-    page: Annotated[int, Query(ge=1, le=10**6)] = 1,
+    number: Annotated[int, Query(alias="page")] = 1,
 ) -> Response:
-    visit.served.catch_up(visit.store)
-    rows, count, flagged = visit.served.worklist.find(
-        find.strip(), (page - 1) * PATIENTS_A_PAGE, PATIENTS_A_PAGE
-    )
+    desk.served.catch_up(desk.store)
+    number, sites = max(number, 1), desk.user.sites("read")
+    rows, count, flagged = desk.served.worklist.find(find.strip(), number, PATIENTS_A_PAGE, sites)
     if find and count == 1 and rows:
         return redirect("/patient", id=rows[0].patient)
-    listed = [row.patient for row in rows]
-    visit.seen.extend(listed)
-    records = visit.served.known(
-        listed, [each for each in visit.store.entries(listed) if each.slot == NEW_PATIENT]
-    )
-    features = dict(zip(records.ids, typed_features(records), strict=True))
-    counts = {"count": count, "flagged": flagged, "page": page, "pages": -(-count // PATIENTS_A_PAGE)}
-    return _page(
-        request, visit, "list.html", 200, rows=rows, features=features, find=find, flags=_FLAGS, **counts
-    )
+    charts = desk.known([row.patient for row in rows])
+    desk.seen.extend(charts.whole.ids)
+    last = max(-(-count // PATIENTS_A_PAGE), 1)
+    values = {
+        "rows": [row for row in rows if row.patient in charts.whole.ids],
+        "features": dict(zip(charts.whole.ids, typed_features(charts.whole), strict=True)),
+        "visits": dict(zip(charts.whole.ids, charts.visits, strict=True)),
+        "today": desk.clock.now() // 1,
+    }
+    counts = {"count": count, "flagged": flagged, "page": min(number, last), "pages": last}
+    return framed(request, desk, "list.html", 200, find=find, flags=_FLAGS, **values, **counts)
 
 
 @pages.get("/patient")
-def patient_page(request: Request, visit: ThisVisit, id: str, at: str = "", given: str = "") -> Response:
+def show_patient(
+    request: Request, desk: ThisDesk, id: str, at: str = "", given: str = "", done: str = "", correct: int = 0
+) -> Response:
+    """`done` is the act that led here, and `correct` the number of an entry to correct."""
     asked = WhatIf(patient=id, at=at.strip() or None, given=given or None)
-    return _page(request, visit, "patient.html", 200, **patient_values(visit, asked))
-
-
-def _submit(request: Request, visit: Visit, form: Form, act: Callable[[], Response]) -> Response:
-    """Do what a patient's form asks; if it is refused, show the patient again, with why and what was typed."""
-    try:
-        return act()
-    except (TreatwiseError, ValidationError) as error:
-        problem = as_error(error)
-    values = patient_values(visit, WhatIf(patient=form.get("patient", ""), at=form.get("viewed")))
-    return _page(request, visit, "patient.html", status_of(problem), problem=problem, typed=form, **values)
-
-
-@pages.post("/what-if")
-def what_if(request: Request, visit: ThisVisit, form: Typed) -> Response:
-    def act() -> Response:
-        recorded = typed_features(visit.history(form.get("patient", "")))[0]
-        changed = {name: cell for name, cell in form.cells.items() if cell != recorded.get(name)}
-        asked = WhatIf.model_validate(
-            {**_fields(form, "patient", "at", "given"), "features": changed, "score": form.number("score")}
-        )
-        return _page(request, visit, "patient.html", 200, **patient_values(visit, asked))
-
-    return _submit(request, visit, form, act)
-
-
-@pages.post("/score")
-def enter_score(request: Request, visit: ThisVisit, form: Typed) -> Response:
-    return _submit(
-        request, visit, form, lambda: redirect("/patient", id=visit.add_score(_score(form)).patient)
-    )
-
-
-@pages.post("/rows")
-def enter_rows(request: Request, visit: ThisVisit, form: Typed) -> Response:
-    def act() -> Response:
-        rows = {form.get("section", ""): [{**form.cells, "time": form.get("time", "")}]}
-        return redirect(
-            "/patient",
-            id=visit.add_rows(NewRows.model_validate({**_fields(form, "patient"), "rows": rows})).patient,
-        )
-
-    return _submit(request, visit, form, act)
-
-
-@pages.post("/decision")
-def decide(request: Request, visit: ThisVisit, form: Typed) -> Response:
-    def act() -> Response:
-        said = _fields(form, "recommendation", "outcome", "action", "reason", "comment", "time")
-        stored = visit.decide(Decision.model_validate({**said, "therapies": form.getlist("therapy")}))
-        return redirect("/patient", id=stored.patient, at=form.get("viewed"))
-
-    return _submit(request, visit, form, act)
-
-
-@pages.post("/withdrawal")
-def withdraw(visit: ThisVisit, form: Typed) -> Response:
-    patient = visit.withdraw(Withdrawal.model_validate(_fields(form, "patient", "slot"))).patient
-    return redirect("/patient", id=patient) if len(visit.known([patient])) else redirect("/")
+    return patient_page(request, desk, asked, done=done, correcting=correct)
 
 
 @pages.get("/new")
-def new_patient(request: Request, visit: ThisVisit) -> Response:
-    return _new_patient_page(request, visit)
-
-
-@pages.post("/new")
-def enter_patient(request: Request, visit: ThisVisit, form: Typed) -> Response:
-    try:
-        new = NewPatient.model_validate({**_fields(form, "patient"), "features": form.cells})
-        return redirect(
-            "/patient", id=visit.add_patient(new, _score(form) if "score" in form else None).patient
-        )
-    except (TreatwiseError, ValidationError) as error:
-        problem = as_error(error)
-    return _new_patient_page(request, visit, status_of(problem), problem=problem, typed=form)
-
-
-def _new_patient_page(request: Request, visit: Visit, status: int = 200, **values: object) -> Response:
-    return _page(
-        request,
-        visit,
-        "new.html",
-        status,
-        fields=feature_fields(visit.served),
-        today=visit.today(0),
-        **values,
-    )
+def new_patient(request: Request, desk: ThisDesk) -> Response:
+    return new_patient_page(request, desk)
 
 
 @pages.get("/card")
-def model_card(request: Request, visit: ThisVisit) -> Response:
-    """The card describes the model as it was fitted, whatever the served study now says."""
-    model, fitted = visit.served.model, {}
-    if model.planner:
-        fitted = {"outcome": model.planner.utility.outcome, "plan": model.planner.utility.plan}
-    study = visit.served.study.model_copy(
-        update={
-            "card": model.about,
-            "synthetic": model.synthetic,
-            "practice": model.settings,
-            "plan": None,
-            **fitted,
-        }
-    )
-    return _page(request, visit, "card.html", card=card_html(study, model.card))
+def model_card(request: Request, desk: ThisDesk) -> Response:
+    return framed(request, desk, "card.html", card=served_card(desk.served.model, desk.served.study))
 
 
-@pages.get("/monitoring")
-def monitoring(request: Request, visit: ThisVisit, days: Days = 90) -> Response:
-    found = monitor(visit.served.model, visit.store, days)
-    return _page(request, visit, "monitoring.html", found=found, fewest=FEWEST_TO_JUDGE, most=MOST_COMPARED)
+@pages.get("/monitoring", dependencies=[ADMINISTERING])
+def monitoring(request: Request, desk: ThisDesk, days: Days = 90) -> Response:
+    found = monitor(desk.served.model, desk.store, days)
+    return framed(request, desk, "monitoring.html", found=found, fewest=FEWEST_TO_JUDGE, most=MOST_COMPARED)
 
 
 @pages.get("/page.css")
@@ -198,11 +127,3 @@ async def style() -> Response:
 @pages.get("/icon.svg")
 async def icon() -> Response:
     return Response(_ASSETS.joinpath("icon.svg").read_bytes(), media_type="image/svg+xml")
-
-
-def _fields(form: Form, *names: str) -> dict[str, str]:
-    return {name: form[name] for name in names if name in form}
-
-
-def _score(form: Form) -> Score:
-    return Score.model_validate({**_fields(form, "patient", "time"), "score": form.number("score")})

@@ -8,7 +8,7 @@ from treatwise.practice.decisions import find_decisions
 from treatwise.service.histories import read_whole
 from treatwise.service.messages import Decision
 from treatwise.service.served import Served
-from treatwise.service.treatments import choice_of, rows_of
+from treatwise.service.visits.treatments import choice_of, rows_of
 
 
 @pytest.fixture(scope="module")

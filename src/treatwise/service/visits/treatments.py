@@ -6,8 +6,11 @@ from treatwise.errors import TreatwiseError
 from treatwise.model.recommendation import Recommendation
 from treatwise.service.messages import Decision
 from treatwise.service.served import Served
-from treatwise.service.store import Row, Rows
+from treatwise.service.visits.journal import Row, Rows
 from treatwise.study.names import category_key, did_you_mean
+
+NO_TREATMENT = "nothing, or something else"
+"""As a treatment that is none of its actions, this tells the plan that the one before has stopped."""
 
 
 def usual_choice(recommendation: Recommendation) -> str:
@@ -49,13 +52,13 @@ def choice_of(served: Served, decision: Decision, planned: str | None, usual: st
 
 
 def rows_of(served: Served, chosen: Sequence[str], time: object) -> Rows:
-    """No rows where nothing was given, or where the study has no way to record it."""
+    """No rows where the study has no way to record it."""
     plan, hierarchy = served.plan, served.model.predictor.hierarchy
     paths = dict(zip(hierarchy.labels, hierarchy.paths, strict=True))
     if plan is None:
         return _therapy_rows(served, [paths[label] for label in chosen], time)
     if not chosen:
-        return {}
+        return {"plan": [{"time": time, "treatment": NO_TREATMENT}]} if plan.treatment else {}
     action = plan.actions[chosen[0]]
     if plan.treatment:
         return {"plan": [{"time": time, "treatment": chosen[0]}]}

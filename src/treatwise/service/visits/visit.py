@@ -1,0 +1,164 @@
+"""Where each patient stands: a visit that is open, decided or due, or a course that is over.
+
+The page, the list, the API, the cards and monitoring all ask here. It follows from the record, the journal and
+the time of day alone, so looking changes nothing.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+import numpy as np
+
+from treatwise.model.model import Model
+from treatwise.planning.advice.advising import find_waiting
+from treatwise.planning.trajectories.courses import Ending
+from treatwise.records.clock import Clock
+from treatwise.records.dates import SECONDS_A_DAY
+from treatwise.records.records import Code, Records
+from treatwise.service.histories import having, latest_times, without
+from treatwise.service.visits.journal import DECISION, EMPTY, RESPONSE, Entry, Journal, Journals
+from treatwise.study.plan import Plan
+
+State = Literal["open", "decided", "due", "over"]
+
+
+@dataclass(frozen=True)
+class Visit:
+    """`time` is when it was decided, or else the time that a decision would be given; None leaves that to the advice.
+
+    `decisions` are those made here at a decided visit. With a plan, `number` counts from the intake, `due` is when
+    the schedule expects the patient, and a `closed` course has no decision left. A visit has `lapsed` once it is
+    overdue by more than the time between two. `at` is the time to advise for, where the rows do not imply it.
+    """
+
+    state: State
+    time: float | None
+    decisions: tuple[Entry, ...] = ()
+    number: int | None = None
+    due: float | None = None
+    closed: bool = False
+    lapsed: bool = False
+    at: float | None = None
+
+
+def day_of(clock: Clock, time: float) -> float:
+    """With dates, one day is one visit, whatever the hour."""
+    return float(np.floor(time)) if clock.dated else time
+
+
+def is_treatment(code: Code) -> bool:
+    return code.role == "therapy" or (code.role, code.column) == ("plan", "treatment")
+
+
+def find_visits(model: Model, records: Records, journals: Journals) -> list[Visit]:
+    """A visit for each patient in `records`, which hold their current courses."""
+    if not len(records):
+        return []
+    own = [journals.get(patient, EMPTY) for patient in records.ids]
+    if model.planner:
+        return list(_planned(model.planner.utility.plan, records, own))
+    latest = latest_times(records, slice(None)).tolist()
+    return [_unplanned(records.clock, *each) for each in zip(own, latest, strict=True)]
+
+
+def _last_decisions(clock: Clock, journal: Journal) -> tuple[float, tuple[Entry, ...]]:
+    """The time of the current course's last decision here, or -inf; and all those of its day."""
+    start = -math.inf if journal.course_start is None else journal.course_start
+    times = [(entry.happened(clock), entry) for entry in journal.of_kind(DECISION)]
+    last = max((time for time, _ in times if time >= start), default=-math.inf)
+    return last, tuple(entry for time, entry in times if day_of(clock, time) == day_of(clock, last))
+
+
+def _unplanned(clock: Clock, journal: Journal, latest: float) -> Visit:
+    """Usual practice has no schedule: a visit is open, unless it was decided today or nothing has followed it."""
+    decided, decisions = _last_decisions(clock, journal)
+    today = day_of(clock, clock.now()) if clock.dated else None
+    if decisions and (day_of(clock, decided) >= today if today is not None else not latest > decided):
+        return Visit("decided", decided, decisions, at=None if clock.dated else decided)
+    return Visit("open", today)
+
+
+def _planned(plan: Plan, records: Records, journals: Sequence[Journal]) -> Iterator[Visit]:
+    clock, waiting = records.clock, find_waiting(plan, records, None)
+    courses, final = waiting.courses, plan.visits - 1
+    treated = np.fmax.reduce(courses.time, axis=1, initial=-np.inf).tolist()
+    treated_at = np.where(courses.decided, np.arange(courses.visits), -1).max(axis=1).tolist()
+    seen, noted = (
+        np.nan_to_num(latest_times(records, records.have_role(*roles)), nan=-np.inf, neginf=-np.inf).tolist()
+        for roles in (("outcome", "plan"), ("event", "therapy"))
+    )
+    now = clock.now() if clock.dated else -math.inf
+    for place, journal in enumerate(journals):
+        number, due = int(waiting.visit[place]), float(waiting.time[place])
+        decided, decisions = _last_decisions(clock, journal)
+        last, last_number, at = max(treated[place], decided), treated_at[place], None
+        if decided > treated[place] and decided >= seen[place]:  # a decision that the rows cannot express
+            last_number, number = number, min(number + 1, final)
+            due = at = decided + plan.every
+        elif seen[place] == -math.inf and journal.course_start is not None and not clock.dated:
+            due = at = journal.course_start
+        decisions = decisions if day_of(clock, decided) == day_of(clock, last) else ()
+        ended = courses.ending[place] == Ending.ENDED
+        closed = bool(ended or number == final or due + (final + 1 - number) * plan.every < now)
+        latest = max(seen[place], day_of(clock, noted[place]))
+        expected = None if ended else due
+        if latest <= last and last > -math.inf and _is_current(plan, clock, last, decisions, due, closed):
+            yield Visit("decided", last, decisions, last_number, expected, closed)
+            continue
+        arrived = latest > last or last == -math.inf
+        scheduled = due if not arrived or seen[place] == -math.inf else -math.inf
+        time = max(latest, day_of(clock, now) if clock.dated else scheduled)
+        lapsed = clock.dated and day_of(clock, now) - day_of(clock, due) > plan.every
+        state: State = "over" if closed else "open" if arrived and not lapsed else "due"
+        yield Visit(state, time, (), number, expected, closed, lapsed and not closed, at)
+
+
+def _is_current(
+    plan: Plan, clock: Clock, time: float, decisions: Sequence[Entry], due: float, closed: bool
+) -> bool:
+    """Whether the visit that was decided at `time` is still the patient's: the next is not yet the nearer.
+
+    Offsets have no today, so there the time since the decision was entered tells; one in the sources is past.
+    """
+    if clock.dated:
+        today = day_of(clock, clock.now())
+        return day_of(clock, time) >= today or (not closed and today < day_of(clock, due) - plan.every / 2)
+    if not decisions:
+        return False
+    entered = datetime.fromisoformat(decisions[-1].made).timestamp() / SECONDS_A_DAY
+    return clock.days_a_unit is None or clock.now() - entered < max(clock.days_a_unit * plan.every / 2, 1)
+
+
+def as_advised(visit: Visit, plan: Plan | None, records: Records) -> tuple[Records, float | None]:
+    """The records and the time to ask the model with, for advice on this visit itself.
+
+    A decided visit is advised on without its own treatment, and with all else that is known by now.
+    """
+    if plan is None or visit.state != "decided" or visit.time is None:
+        return records, visit.at
+    before = without(records, lambda code: code.role in ("plan", "therapy"), since=visit.time)
+    (scored,), (treated,) = (
+        latest_times(before, chosen) for chosen in (before.have_role("outcome"), having(before, is_treatment))
+    )
+    implied = scored >= visit.time - plan.every / 2 and not treated >= scored
+    return before, None if implied else visit.time
+
+
+def visit_names(records: Records, journals: Journals, times: Sequence[float]) -> list[str]:
+    """What monitoring knows each patient's visit at one of `times` by: the treatment or response that it follows.
+
+    So the name stays when a score moves the visit's time, or the patient is opened again on another day.
+    """
+    clock, events = records.clock, records.events
+    days = np.array([day_of(clock, time) for time in times])
+    treated = latest_times(records, having(records, is_treatment) & (events.time < days[events.patient]))
+    names = []
+    for patient, day, last in zip(records.ids, days.tolist(), treated.tolist(), strict=True):
+        journal = journals.get(patient, EMPTY)
+        answered = (entry.happened(clock) for entry in journal.of_kind(DECISION, RESPONSE))
+        earlier = [time for time in (last, *answered) if time < day]
+        names.append(f"after {day_of(clock, max(earlier))}" if earlier else f"from {journal.course_start}")
+    return names
