@@ -10,6 +10,7 @@ from tests.service.cds.health_record import charts, write_study
 from tests.service.running import Fitted, running
 from treatwise.demo.clinic_files import write_clinic
 from treatwise.demo.registry import write_registry
+from treatwise.records.clock import Clock
 
 
 @pytest.fixture(scope="session")
@@ -35,6 +36,18 @@ def database(request, tmp_path, monkeypatch):
         if request.param == "sqlite"
         else new_database(request.getfixturevalue("postgres"))
     )
+
+
+@pytest.fixture(scope="module")
+def clinic_service(clinic, tmp_path_factory):
+    with running(clinic, tmp_path_factory.mktemp("service")) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def registry_service(registry, tmp_path_factory):
+    with running(registry, tmp_path_factory.mktemp("service")) as client:
+        yield client
 
 
 @pytest.fixture
@@ -76,3 +89,15 @@ def departing(today, expected):
         and not each.plan.flags
         and each.time == str(date.today())
     )
+
+
+@pytest.fixture
+def days_pass(monkeypatch):
+    """Call it to set the records' clock so many days on from now or, with an `hour`, to that hour of that day."""
+    now = Clock().now()
+
+    def move(days, hour=None):
+        moment = now + days if hour is None else now // 1 + days + hour / 24
+        monkeypatch.setattr(Clock, "now", lambda _: moment)
+
+    return move

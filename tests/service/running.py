@@ -5,7 +5,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -22,7 +22,9 @@ from treatwise.model.fitting import fit_model
 from treatwise.service.serving import prepare
 from treatwise.service.settings import ServiceSettings
 from treatwise.service.store import Store
+from treatwise.service.tables import ENTRIES, FORECASTS, RESPONSES, SHOWN, WATCHED
 from treatwise.service.visits.journal import standing_in
+from treatwise.service.worklist import Worklist
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,15 @@ class Client(httpx.Client):
 
     def monitoring(self):
         return self.get("/api/monitoring").json()
+
+    def emptied(self):
+        """The service as if its database were new, which is quicker than starting another."""
+        watcher, served = self.service.watcher, self.service.watcher.served
+        with self.service.store._writing() as connection:
+            for table in (ENTRIES, RESPONSES, SHOWN, FORECASTS, WATCHED):
+                connection.execute(table.delete())
+        watcher.served = replace(served, worklist=Worklist(served.model, served.records))
+        return self
 
     def rows(self, table):
         return self.service.store.select(sql.select(table))
@@ -144,6 +155,10 @@ def stand_in(answer):
             self.body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
             server.requests.append(self)
             found = answer(self)
+            with suppress(ConnectionError):  # the caller may have given up waiting
+                self.reply(found)
+
+        def reply(self, found):
             self.send_response(404 if found is None else 302 if isinstance(found, str) else 200)
             if isinstance(found, str):
                 self.send_header("Location", found)
@@ -162,6 +177,15 @@ def stand_in(answer):
             yield server
         finally:
             server.shutdown()
+
+
+PROXY_SECRET = "a secret that only the proxy knows"
+BEHIND_A_PROXY = {"proxy": {"addresses": ["127.0.0.1"], "user_header": "X-User", "groups_header": "X-Groups"}}
+
+
+def as_user(name, groups=""):
+    """The headers that the proxy adds."""
+    return {"X-User": name, "X-Groups": groups, "X-Treatwise-Proxy-Secret": PROXY_SECRET}
 
 
 class Signer:

@@ -1,5 +1,6 @@
 """From use back to the model: monitoring, learning from entries, and swapping the model in."""
 
+import re
 import shutil
 import sqlite3
 import threading
@@ -10,10 +11,12 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
+import sqlalchemy as sql
 from scipy.stats import binomtest
 from typer.testing import CliRunner
 
 import treatwise
+from tests.service.page.tab import Tab
 from tests.service.running import running, wait_for
 from treatwise.cli import app
 from treatwise.planning.trajectories.courses import Ending
@@ -158,6 +161,8 @@ def test_an_updated_model_is_swapped_in_without_dropping_a_request(own, tmp_path
             stop.set()
         assert all(list(dict.fromkeys(each.result())) == [old, new] for each in asking)
         assert "benefit over usual care is not shown" in client.get("/patient?id=N00001").text
+        models = Tab(client).go("/monitoring").between("Agreement", "Overrides")
+        assert re.search(rf"From [\d :-]+ {old} .* From [\d :-]+ In service {new} ", models)
 
 
 def test_a_damaged_model_leaves_the_old_one_answering(own, clinic, tmp_path):
@@ -170,13 +175,62 @@ def test_a_damaged_model_leaves_the_old_one_answering(own, clinic, tmp_path):
 
 
 def test_a_new_export_is_read_and_its_scores_test_the_forecast(own, tmp_path):
-    visits = own.study.parent / "visits.csv"
     with running(own, tmp_path) as client:
         shown = client.advice("N00002")["recommendation"]
-        empty = "," * (visits.read_text().partition("\n")[0].count(",") - 2)
-        visits.write_text(visits.read_text() + f"N00002,{shown['time'] + 14},33{empty}\n")
+        add_to_the_export(own, "N00002", shown["time"] + 14, 33)
         wait_for(lambda: client.advice("N00002")["recommendation"]["plan"]["belief"]["score"] == 33)
         assert client.get("/api/monitoring").json()["forecasts"][0]["covered"]["total"] == 1
+
+
+def add_to_the_export(own, patient, day, score):
+    visits = own.study.parent / "visits.csv"
+    empty = "," * (visits.read_text().partition("\n")[0].count(",") - 2)
+    visits.write_text(visits.read_text() + f"{patient},{day},{score}{empty}\n")
+
+
+def test_scores_that_came_while_the_service_was_down_count_once(own, tmp_path, database):
+    def counted():
+        with running(own, tmp_path, database=database) as client:
+            for patient in ("N00002", "N00004"):
+                client.advice(patient)
+            return sum(each["covered"]["total"] for each in client.monitoring()["forecasts"])
+
+    assert counted() == 0
+    for patient, day in (("N00002", 14), ("N00002", 28), ("N00004", 42), ("N00003", 14)):
+        add_to_the_export(own, patient, day, 20)
+    assert (counted(), counted()) == (3, 3)
+    # A model that came while it was down may have learned from the scores that came with it.
+    add_to_the_export(own, "N00002", 42, 20)
+    treatwise.load_model(own.model).update(own.study).save(own.model)
+    assert counted() == 3
+
+
+def test_advice_that_a_new_export_has_changed_is_not_accepted(own, tmp_path):
+    with running(own, tmp_path) as client:
+        for day in (14, 28):
+            client.send_json("scores", patient="N00003", time=day, score=39)
+        tab, served = Tab(client, "N00003"), client.service.watcher.served
+        assert tab.offers("Accept: end treatment")
+        add_to_the_export(own, "N00003", 30, 2)
+        wait_for(lambda: client.service.watcher.served is not served)
+        assert tab.press("Accept").status == 409 and "and so has the advice" in tab.text
+
+
+def test_health_says_when_the_database_cannot_grow(client):
+    def limit(pages):
+        engine.dispose()
+        limits.append(pages)
+
+    engine, limits = client.service.store._engine, []
+    sql.event.listen(engine, "connect", lambda own, _: own.execute(f"PRAGMA max_page_count = {limits[-1]}"))
+    limit(1)
+    assert 503 in [
+        client.post("/api/recommendations", json={"patient": "N00001"}).status_code for _ in range(3)
+    ]
+    health = client.get("/health")
+    assert health.status_code == 503 and "cannot be written" in health.json()["detail"]
+    limit(10**6)
+    assert client.get("/health").json()["status"] == "ok" and client.advice("N00001")
 
 
 def test_a_look_at_the_past_is_no_decision_and_tests_no_forecast(own, tmp_path):

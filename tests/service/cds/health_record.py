@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import uuid
 from collections import defaultdict
 from contextlib import contextmanager
@@ -101,6 +102,9 @@ def search(chart, query):
     """What a FHIR server answers to a read or a search, or None where there are no data."""
     kind = query.partition("?")[0].partition("/")[0]
     found = [each for each in chart if each["resourceType"] == kind]
+    if code := re.search(r"&(combo-)?code=([^&]*)", query):
+        parts = [[each, *each.get("component", []) * bool(code[1])] for each in found]
+        found = [own[0] for own in parts if any(part["code"]["coding"][0]["code"] == code[2] for part in own)]
     return None if not found else bundle(found, total=len(found)) if "?" in query else found[0]
 
 
@@ -145,13 +149,13 @@ class HealthRecord:
     def prefetch(self, chart, hook="patient-view"):
         return {key: search(chart, query) for key, query in self.services[hook].get("prefetch", {}).items()}
 
-    def call(self, chart, selected=None, **fields):
+    def call(self, chart, selected=None, beside=(), **fields):
         hook = "patient-view" if selected is None else "order-select"
         context = {"userId": "Practitioner/7", "patientId": chart[0]["id"]}
         if selected is not None:
             unselected = order(chart[0]["id"], "therapy", status="draft")
             context["selections"] = [f"{selected['resourceType']}/{selected['id']}"]
-            context["draftOrders"] = bundle([unselected, {**selected, "status": "draft"}])
+            context["draftOrders"] = bundle([unselected, {**selected, "status": "draft"}, *beside])
         body = {
             "hook": hook,
             "hookInstance": str(uuid.uuid4()),

@@ -23,6 +23,7 @@ from tests.service.cds.health_record import (
     search,
     write_study,
 )
+from tests.service.page.tab import Tab
 from tests.service.running import Fitted, Signer, running, stand_in
 from treatwise.service.cds.cards import _text
 from treatwise.service.tables import RESPONSES, SHOWN
@@ -55,6 +56,9 @@ def test_wrong_expired_and_replayed_tokens_get_a_bare_401(ehr):
         spent,
         ehr.token(path, exp=now - 60),
         ehr.token(path, iat=now + 600),
+        ehr.token(path, iat=now - 600),
+        ehr.token(path, iat=now - 86_400),
+        jwt.encode(claims, ehr.signer.key, "ES384"),
         ehr.token(f"{path}/patient-view"),
         ehr.token(path, iss="https://other.example/"),
         *(ehr.token(path, **{name: None}) for name in ("jti", "exp", "iat", "aud")),
@@ -129,6 +133,10 @@ def test_an_order_is_suggested_only_when_the_plan_is_shown_better(
     }
     with connected(on_fhir.judged(tmp_path, verdict, stale), tmp_path, orders=orders) as ehr:
         cards = [ehr.card(departing), ehr.card(departing, order(departing[0]["id"], "end treatment"))]
+        page = Tab(ehr.client, departing[0]["id"])
+    assert ("verdict good" in page.html) == (verdict == "better" and not stale)
+    assert ("primary" in page.offers("Accept")[0]["class"]) == (verdict == "better" and not stale)
+    assert ("changed since it was judged" in page.text.partition("Accept:")[0]) == stale
     if verdict == "better" and not stale:
         (suggestion,) = cards[0]["suggestions"]
         assert suggestion["label"] == action
@@ -159,6 +167,78 @@ def test_a_selected_order_is_remarked_on_only_if_it_departs_from_the_plan(ehr, d
     card = ehr.card(departing, order(patient, plan.usual_action.upper()))
     assert card["summary"].startswith(f"Plan: {plan.action} (") and card["indicator"] == "info"
     assert ehr.card(departing, order(patient, "end treatment"))["indicator"] == "warning"
+
+
+def test_an_order_is_the_same_however_it_names_its_drug(on_fhir, departing, tmp_path):
+    patient, coding = departing[0]["id"], {"system": "urn:drugs", "code": "9"}
+    drugs = {
+        "named": {"resourceType": "Medication", "id": "named", "code": {"text": "end treatment"}},
+        "coded": {"resourceType": "Medication", "id": "coded", "code": {"coding": [coding]}},
+    }
+    orders = {"end treatment": [{"resource": "MedicationRequest", "display": "Taper", **coding}]}
+
+    def referring(reference, **more):
+        draft = order(patient, "", medicationReference={"reference": reference, **more})
+        return {key: value for key, value in draft.items() if key != "medicationCodeableConcept"}
+
+    with (
+        stand_in(lambda request: drugs.get(request.path.removeprefix("/Medication/"))) as fhir,
+        connected(on_fhir, tmp_path, fhir_servers=[fhir.url], orders=orders) as ehr,
+    ):
+        access = {"fhirServer": fhir.url, "fhirAuthorization": {"access_token": "granted"}}
+        warning = ehr.card(departing, order(patient, "end treatment"))["summary"]
+        cards = [ehr.card(departing, referring("Medication/absent", display="end treatment"))]
+        for name, drug in drugs.items():
+            cards += [
+                ehr.card(departing, referring(f"#{name}") | {"contained": [drug]}),
+                ehr.card(departing, referring(f"Medication/{name}"), **access),
+                ehr.card(departing, referring(f"{fhir.url}/Medication/{name}"), **access),
+                ehr.card(departing, referring(f"Medication/{name}"), beside=[drug]),
+            ]
+        assert [card and card["summary"] for card in cards] == [warning] * 9 and "does not offer" in warning
+        assert ehr.call(departing, referring("Medication/named")).status_code == 412
+
+
+def test_a_score_that_is_a_component_is_searched_for_and_read(ehr, departing):
+    def as_component(resource):
+        if resource["resourceType"] != "Observation":
+            return resource
+        part = {name: resource[name] for name in ("code", "valueQuantity")}
+        rest = {name: value for name, value in resource.items() if name not in part}
+        return {**rest, "code": {"coding": [{"code": "44249-1"}]}, "component": [part]}
+
+    assert ehr.card(list(map(as_component, departing)))["detail"] == ehr.card(departing)["detail"]
+
+
+def test_an_order_not_to_give_something_gets_no_card(ehr, departing):
+    draft = order(departing[0]["id"], "end treatment")
+    request = {**draft, "resourceType": "ServiceRequest", "code": {"text": "end treatment"}}
+    for each in (draft, request):
+        assert ehr.card(departing, each | {"doNotPerform": False})["indicator"] == "warning"
+        assert ehr.card(departing, each | {"doNotPerform": True}) is None
+
+
+def test_what_is_left_out_of_a_history_needs_no_medication(ehr, departing):
+    referring = order(
+        departing[0]["id"], "", medicationReference={"reference": "Medication/1"}, authoredOn="2020-01-01"
+    )
+    detail = ehr.card(departing)["detail"]
+    for void in ({"status": "entered-in-error"}, {"status": "cancelled"}, {"doNotPerform": True}):
+        assert ehr.card([*departing, referring | void])["detail"] == detail
+
+
+def test_a_decision_or_a_lasting_override_ends_the_suggestion(ehr, departing, expected):
+    patient, plan = departing[0]["id"], expected[departing[0]["id"]].plan
+    card = ehr.card(departing)
+    why = {"reason": {"code": "contraindication"}}
+    ehr.feedback({"card": card["uuid"], "outcome": "overridden", "overrideReason": why})
+    again = ehr.card(departing)
+    assert "suggestions" not in again and f"overrode {plan.action}: contraindicated" in again["detail"]
+    tab = Tab(ehr.client, patient)
+    assert "Contraindicated" in tab.timeline[0] and "Practitioner/7" in tab.timeline[0]
+    tab.press("Record the override", action=plan.usual_action, reason="contraindication")
+    assert ehr.card(departing) is None and ehr.card(departing, order(patient, plan.usual_action)) is None
+    assert ehr.client.monitoring()["overall"]["decisions"] == 1
 
 
 def test_a_course_that_lapsed_long_ago_gets_no_card(ehr, clinic, departing):
