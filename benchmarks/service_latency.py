@@ -77,6 +77,15 @@ def hook(patient, **more):
     return "/cds-services/patient-view", call
 
 
+def entry(study, patient):
+    rows = (
+        {"outcome": [{"time": 1, "score": 12}]}
+        if study.plan
+        else {"visit": [{"time": "2020-01-02", "ecog": "1"}]}
+    )
+    return {"patient": str(patient), "rows": rows}
+
+
 def work(study, ids, posted):
     """Each kind of request by its name and number of clients: the paths, with a body for a POST."""
     some = np.random.default_rng(0).choice(ids, REQUESTS // 2)
@@ -85,6 +94,8 @@ def work(study, ids, posted):
         ("Posted history", 1): posted,
         ("Posted history", 20): posted if len(ids) < LARGE else [],
         ("Patient page", 1): pages[: REQUESTS // 4],
+        ("Entering a record", 1): [("/api/rows", entry(study, each)) for each in some[: REQUESTS // 4]],
+        ("Patient page, with entries", 1): pages[: REQUESTS // 4],
         ("CDS Hooks", 1): hooks[: REQUESTS // 4],
         ("CDS Hooks", 20): hooks,
         ("Worklist", 1): [(f"/?page={page % 2 + 1}", None) for page in range(REQUESTS // 10)],

@@ -67,9 +67,6 @@ class Client(httpx.Client):
     def advice(self, patient, **question):
         return self.send_json("recommendations", patient=patient, **question)
 
-    def withdraw(self, stored, status=200):
-        return self.send_json("withdrawals", status, patient=stored["patient"], slot=stored["slot"])
-
     def entries(self):
         """Those that stand, and add rows to a record."""
         return [entry for entry in standing_in(self.service.store.journals()) if entry.rows]

@@ -151,8 +151,8 @@ def test_the_latest_decision_stands_and_can_be_withdrawn(clinic, client):
     )
     assert [entry.rows for entry in client.entries()] == [{"plan": [{"time": later, "treatment": other}]}]
     assert client.advice(patient)["recommendation"]["plan"]["visit"] == 3
-    client.withdraw(kept)
-    client.withdraw(kept, 404)
+    client.send_json("withdrawals", **kept)
+    client.send_json("withdrawals", 404, **kept)
     assert client.advice(patient)["recommendation"] == shown["recommendation"]
     assert client.get("/api/monitoring").json()["overall"]["accepted"] is None
 
@@ -182,7 +182,7 @@ def test_a_decision_does_not_overwrite_another_of_the_same_day(registry, tmp_pat
         kept = client.send_json("decisions", recommendation=first, therapies=["surgery"], **given)
         client.send_json("decisions", 409, recommendation=second, therapies=["systemic"], **given)
         assert [list(entry.rows) for entry in client.entries()] == [["surgery"]]
-        client.withdraw(kept)
+        client.send_json("withdrawals", **kept)
         client.send_json("decisions", recommendation=second, therapies=["systemic"], **given)
 
 
@@ -206,6 +206,36 @@ def test_started_therapies_join_the_record_on_the_day(registry, tmp_path):
         client.send_json("decisions", **override, therapies=labels)
         page = client.get("/patient", params={"id": "R0003"}).text
     assert f"Overridden with {cluster.name}: {', '.join(feature.values[:2])}." in page
+
+
+def test_a_program_can_ask_for_questions_refuse_stale_writes_and_undo(client):
+    def history():
+        return client.send_json("histories", patient="N00002")
+
+    score, seen = {"patient": "N00002", "time": 250, "score": 9}, history()["visit"]
+    assert seen == {"state": "open", "number": 0, "time": 0, "due": 0, "revision": 0}
+    assert "would be over" in client.send_json("scores", 409, **score, ask=True)["questions"][0]
+    kept = client.send_json("scores", **score, revision=0)
+    assert "meanwhile" in client.send_json("scores", 409, **score | {"score": 8}, revision=0)["detail"]
+    client.send_json("scores", **score | {"time": 25}, replaces=kept["slot"], why="A slip")
+    first, *corrected = history()["entries"]
+    assert [(each["slot"], each["why"], each["stands"]) for each in corrected] == [
+        ("score 25", "A slip", True),
+        ("score 250", "A slip", False),
+    ]
+    client.send_json("undos", 409, patient="N00002", act=first["act"])
+    client.send_json("undos", patient="N00002")
+    assert history()["visit"]["state"] == "over" and history()["entries"][0] == first
+
+
+def test_a_response_to_advice_that_another_has_overtaken_is_refused(client):
+    first, second = (client.advice("N00002")["id"] for _ in range(2))
+    client.send_json("decisions", recommendation=first, outcome="overridden", reason="contraindication")
+    assert (
+        "meanwhile" in client.send_json("decisions", 409, recommendation=second, outcome="accepted")["detail"]
+    )
+    early = {"recommendation": client.advice("N00002")["id"], "outcome": "overridden", "reason": "other"}
+    assert "Has it taken place?" in client.send_json("decisions", 409, **early, ask=True)["detail"]
 
 
 def test_health_and_metrics(clinic, client):

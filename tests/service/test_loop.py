@@ -68,7 +68,7 @@ def test_forecast_error_is_that_of_the_forecast_before_each_score(client):
     (error,) = client.get("/api/monitoring").json()["forecasts"]
     assert error["bias"] == pytest.approx(40 - forecast, abs=0.3)
     assert (error["covered"]["count"], error["covered"]["total"]) == (0, 1)
-    client.withdraw(kept)
+    client.send_json("withdrawals", **kept)
     assert client.get("/api/monitoring").json()["forecasts"] == []
 
 
@@ -139,6 +139,16 @@ def test_a_patient_is_in_care_until_two_visits_are_overdue(clinic, client):
     with closing(sqlite3.connect(client.database)) as database, database:
         database.execute("update treatwise_entries set made = ?", [stamp(datetime.now(UTC) - timedelta(60))])
     assert ending(study) == Ending.DROPPED
+
+
+def test_a_new_course_is_not_learned_from_as_more_of_the_old(clinic, client):
+    treat(client, "new", [12, 15])
+    client.send_json("scores", patient="new", time=300, score=6)
+    client.send_json("courses", patient="new", time=300)
+    study = treatwise.load_study(clinic.study)
+    records = with_service(study, treatwise.read_records(study), client.database)
+    courses, place = find_courses(study, records), records.find("new")
+    assert (courses.ending[place], courses.last[place]) == (Ending.DROPPED, 1)
 
 
 def test_an_updated_model_is_swapped_in_without_dropping_a_request(own, tmp_path):

@@ -22,6 +22,7 @@ from treatwise.records.schema import Schema
 from treatwise.service.messages import LARGEST_NUMBER
 from treatwise.service.store import Store, stamp
 from treatwise.service.visits.journal import (
+    COURSE,
     FEATURES,
     PATIENT,
     RESPONSE,
@@ -124,16 +125,22 @@ def having(records: Records, wanted: Callable[[Code], bool]) -> Annotated[Array,
 def without(
     records: Records,
     dropped: Callable[[Code], bool],
-    since: float = -np.inf,
+    since: Annotated[Array, "patient"] | float = -np.inf,
     until: Annotated[Array, "patient"] | float = np.inf,
 ) -> Records:
     """`records` less the events of some codes, from one time to another, both included."""
     mask = np.array([dropped(code) for code in records.codes], dtype=bool)
-    last = np.broadcast_to(until, len(records))
+    first, last = np.broadcast_to(since, len(records)), np.broadcast_to(until, len(records))
     return _each_table(
         records,
-        lambda each: each.take(~(mask[each.code] & (each.time >= since) & (each.time <= last[each.patient]))),
+        lambda each: each.take(
+            ~(mask[each.code] & (each.time >= first[each.patient]) & (each.time <= last[each.patient]))
+        ),
     )
+
+
+def _is_of_a_course(code: Code) -> bool:
+    return code.role in ("outcome", "plan")
 
 
 def in_course(records: Records, journals: Journals) -> Records:
@@ -142,7 +149,7 @@ def in_course(records: Records, journals: Journals) -> Records:
     if not starts:
         return records
     before = np.nextafter([starts.get(patient, -np.inf) for patient in records.ids], -np.inf)
-    return without(records, lambda code: code.role in ("outcome", "plan"), until=before)
+    return without(records, _is_of_a_course, until=before)
 
 
 def blanked(records: Records, cells: Iterable[tuple[str, Row]]) -> Records:
@@ -220,11 +227,21 @@ def with_service(study: Study, records: Records, database: str) -> Records:
     """`records` with the patients, scores and decisions in a service's database, to fit or update on.
 
     A patient is still in care until two visits are overdue since their last entry, or for good if the study's
-    unit of time is not one of the calendar's.
+    unit of time is not one of the calendar's. Only a patient's first course is taken: the rows of a later one
+    would pass for its continuation.
     """
     with closing(Store(database, study.name, create=False)) as store:
-        entries = [each for each in standing_in(store.journals()) if each.kind != RESPONSE]
+        journals = store.journals()
+    entries = [each for each in standing_in(journals) if each.kind != RESPONSE]
+    starts: dict[str, float] = {}
+    for entry in (each for each in entries if each.kind == COURSE):
+        starts[entry.patient] = min(entry.happened(records.clock), starts.get(entry.patient, np.inf))
     days = records.clock.days_a_unit
     since = stamp(datetime.now(UTC) - timedelta(2 * study.plan.every * days)) if study.plan and days else ""
-    ongoing = frozenset(entry.patient for entry in entries if entry.made >= since)
-    return replace(with_entries(study, records, entries), ongoing=ongoing)
+    ongoing = frozenset(entry.patient for entry in entries if entry.made >= since) - starts.keys()
+    records = with_entries(study, records, entries)
+    if starts:
+        records = without(
+            records, _is_of_a_course, np.array([starts.get(each, np.inf) for each in records.ids])
+        )
+    return replace(records, ongoing=frozenset(ongoing))

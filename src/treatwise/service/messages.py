@@ -130,8 +130,10 @@ class NewCourse(Write):
 
 
 class Undo(Write):
+    """`act` is one in the patient's history: by default, the last."""
+
     patient: Name
-    act: Name
+    act: Name | None = None
 
 
 class Withdrawal(Write):
@@ -181,16 +183,11 @@ class Answer(Settings):
 
 
 class Stored(Settings):
-    """It is on disk. `slot` names what joined the patient's record, if anything did, for withdrawing it.
-
-    `act` is for undoing the write. `questions` are those that `ask` would have refused it for.
-    """
+    """It is on disk. `slot` names what joined the patient's record, if anything did, for withdrawing it."""
 
     patient: str
     slot: str | None
-    act: str | None
-    revision: int
-    questions: tuple[str, ...] = ()
+    act: str | None = Field(default=None, exclude=True)
 
 
 class Responded(Settings):

@@ -114,8 +114,8 @@ class Store:
 
     def append(
         self, entries: Sequence[Entry], forecasts: Sequence[Row] = (), rescored: Collection[float] = ()
-    ) -> tuple[str, int]:
-        """Add one act to a patient's journal, and return the act's id and the new revision.
+    ) -> str:
+        """Add one act to a patient's journal, and return its id.
 
         The forecasts of the scores that it changes, whose times are `rescored`, give way to `forecasts`.
         """
@@ -127,8 +127,7 @@ class Store:
                 connection.execute(FORECASTS.delete().where(own))
             rows = [{**_entry_row(entry), **act} for entry in entries]
             self._insert_all(connection, {RESPONSES: responses, ENTRIES: rows, FORECASTS: forecasts})
-            last = sql.select(sql.func.max(ENTRIES.c.number)).where(ENTRIES.c.patient == patient)
-            return act["act"], connection.execute(last).scalar_one()
+        return act["act"]
 
     def journal(self, patient: str) -> Journal:
         return self.journals([patient]).get(patient, EMPTY)

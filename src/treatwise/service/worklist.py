@@ -180,7 +180,7 @@ def _closed(
     recent = ended = waiting.courses.ending == Ending.ENDED
     closed = ended | (waiting.visit == plan.visits - 1)
     if clock.dated:
-        closed |= waiting.time + (plan.visits - waiting.visit) * plan.every < clock.now()
+        closed |= waiting.time + (plan.visits - waiting.visit) * plan.every < clock.now() // 1
         recent = clock.now() - scored < plan.visits * plan.every
     worse = outcome.sign * (score - waiting.courses.last_score) <= -outcome.reliable
     return closed, (_latest_entered(records, journals, SCORE) >= scored) | (waiting.returned & worse & recent)

@@ -62,14 +62,22 @@ def writes(client, patient):
         "scores": {"patient": patient, "time": "2026-01-01", "score": 1},
         "courses": {"patient": patient, "time": "2026-01-01"},
         "withdrawals": {"patient": patient, "slot": stored["slot"]},
-        "undos": {"patient": patient, "act": stored["act"]},
+        "undos": {"patient": patient},
         "patients": {"patient": "new", "features": {"hospital": "West"}},
     }
 
 
 def test_each_role_opens_what_it_should_and_no_more(client, site):
     def opens(user):
-        paths = ("/", f"/patient?id={at(site, 'East')}", "/card", "/new", "/monitoring", "/api/monitoring", "/metrics")
+        paths = (
+            "/",
+            f"/patient?id={at(site, 'East')}",
+            "/card",
+            "/new",
+            "/monitoring",
+            "/api/monitoring",
+            "/metrics",
+        )
         return [client.get(path, headers=user).status_code for path in paths]
 
     assert opens(as_user("nobody", "staff")) == [403] * 7
@@ -119,9 +127,7 @@ def test_a_user_sees_no_patient_of_another_site(client, site):
     for path in ("recommendations", "what-ifs", "histories"):
         hidden, absent = (send(client, EAST, path, patient=each) for each in (west, "R9999"))
         assert (hidden.status_code, hidden.text) == (404, absent.text.replace("R9999", west))
-    assert (
-        send(client, EAST, "batches", patients=[{"patient": own[0]}, {"patient": west}]).status_code == 404
-    )
+    assert send(client, EAST, "batches", patients=[{"patient": own[0]}, {"patient": west}]).status_code == 404
     posted = send(client, EAST, "recommendations", patient=west, features={}).json()
     assert send(client, EAST, "decisions", recommendation=posted["id"], outcome="accepted").status_code == 403
 
@@ -130,13 +136,18 @@ def test_an_entered_patient_belongs_to_a_site(client):
     tab = Tab(client, headers=EAST).go("/new").press("Save the patient", patient="mine")
     assert tab.status == 200 and "mine" in client.get("/?find=min", headers=EAST, follow_redirects=True).text
     assert tab.press("Save the details", hospital="West").confirm().status == 403
+    assert (
+        "'West'?"
+        in send(client, ADMIN, "patients", patient="x", features={"hospital": "Westt"}, ask=True).text
+    )
+    assert send(client, ADMIN, "features", patient="R0001", features={"hospital": "West"}).status_code == 422
     assert send(client, as_user("locum"), "patients", patient="which").status_code == 403
     send(client, ADMIN, "patients", patient="theirs", features={"hospital": "West"})
     send(client, ADMIN, "patients", patient="nobody's")
     assert [Tab(client, each, EAST).status for each in ("theirs", "nobody's")] == [404, 404]
-    act = send(client, ADMIN, "withdrawals", patient="theirs", slot="patient").json()["act"]
+    send(client, ADMIN, "withdrawals", patient="theirs", slot="patient")
     assert Tab(client, "theirs", EAST).status == 404 and Tab(client, "theirs", ADMIN).offers("Undo")
-    assert send(client, EAST, "undos", patient="theirs", act=act).status_code == 403
+    assert send(client, EAST, "undos", patient="theirs").status_code == 403
 
 
 def test_roles_that_could_not_work_are_refused(clinic, tmp_path, monkeypatch):

@@ -265,7 +265,9 @@ def test_two_named_users_at_one_patient(tab, clinic, database, tmp_path, monkeyp
         tab.get_by_label("Reason").select_option("contraindication")
         press(tab, "Record the override")
         press(other, "Accept")
-        expect(other.get_by_role("alert")).to_contain_text("A decision was recorded meanwhile, by first doctor")
+        expect(other.get_by_role("alert")).to_contain_text(
+            "A decision was recorded meanwhile, by first doctor"
+        )
         expect(other.locator("#decision")).to_contain_text("Contraindicated. first doctor")
         press(other, "Withdraw")
         tab.go_back()
@@ -284,7 +286,12 @@ def test_signing_in_and_out_through_a_real_provider(tab, clinic, tmp_path, monke
     monkeypatch.setenv("TREATWISE_OIDC_SECRET", provider.SECRET)
     roles = [{"role": "read", "groups": ["ward"]}, {"role": "treat", "groups": ["prescribers"]}]
     with provider.provider(tmp_path) as (issuer, register):
-        oidc = {"issuer": issuer, "audience": "treatwise", "client_id": provider.CLIENT, "user_claim": "email"}
+        oidc = {
+            "issuer": issuer,
+            "audience": "treatwise",
+            "client_id": provider.CLIENT,
+            "user_claim": "email",
+        }
         with running(clinic, tmp_path, {"oidc": oidc, "roles": roles}) as client:
             register(client.origin)
             tab.goto(f"{client.origin}/patient?id=N00002")
@@ -307,5 +314,7 @@ def test_signing_in_and_out_through_a_real_provider(tab, clinic, tmp_path, monke
             tab.wait_for_url(lambda address: "/logout" not in address)
             tab.context.clear_cookies(name=re.compile("treatwise"))
             tab.goto(client.origin)
-            sign_in("visitor")  # asked for a password with no prompt from the service, so that session ended too
+            sign_in(
+                "visitor"
+            )  # asked for a password with no prompt from the service, so that session ended too
             expect(tab.get_by_role("alert")).to_contain_text("has no role")

@@ -117,9 +117,10 @@ def test_a_score_that_moves_an_open_visit_makes_no_second_decision(client):
 
 
 def test_a_corrected_score_shows_that_the_decision_rested_on_other_advice(client):
-    tab = Tab(client).go("/new").press("Save the patient", patient="A", score=38).press("Accept")
-    tab.press("Open the visit", score=39).press("Accept").press("Open the visit", score=39)
-    assert advised(tab) == "end treatment" and "has changed" not in tab.press("Accept").text
+    tab = new_patient(client, score=38)
+    while advised(tab) != "end treatment":
+        tab.press("Accept").press("Open the visit", score=39)
+    assert "has changed" not in tab.press("Accept").text
     assert "The plan's advice was end treatment, and is now" in tab.press("Correct score", score=3).text
 
 

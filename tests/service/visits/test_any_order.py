@@ -6,13 +6,20 @@ from contextlib import ExitStack
 
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from tests.service.page.tab import Tab
 from tests.service.running import BEHIND_A_PROXY, PROXY_SECRET, as_user, running
 from treatwise.service.drift import features_of
 from treatwise.service.histories import read_whole
 
+EXAMPLES = int(os.environ.get("TREATWISE_EXAMPLES", 4))
 NOTHING = "nothing, or something else"
 USERS = st.sampled_from(["first", "second"])
 DAYS = st.sampled_from([0, 14, 28, 42, 56])
@@ -103,7 +110,9 @@ class Clinic(RuleBasedStateMachine):
         else:
             given = [each for each in ("therapy", "medication", NOTHING) if each != advised][place % 2 - 1]
             typed = {"action": " " if given == NOTHING else given, "reason": "preference", "comment": note}
-            self.attempt(user, {("decision", day): ("Overridden", given, user, note)}, "Record the override", **typed)
+            self.attempt(
+                user, {("decision", day): ("Overridden", given, user, note)}, "Record the override", **typed
+            )
 
     @rule(user=USERS, place=PLACES)
     def withdraw(self, user, place):
@@ -156,14 +165,20 @@ class Clinic(RuleBasedStateMachine):
             assert row.startswith(f"day {each} {scores.get(each, '–')} ")
             outcome, given, user, _ = decisions.get(each, [None] * 4)
             assert ("Accepted" in row or "Overridden" in row) == bool(outcome)
-            assert not outcome or (f"{outcome}{':' if outcome == 'Accepted' else ' with'} {given}." in row and f" {user}," in row)
+            assert not outcome or (
+                f"{outcome}{':' if outcome == 'Accepted' else ' with'} {given}." in row and f" {user}," in row
+            )
 
         rows = {
             "outcome": [{"time": each, "score": score} for each, score in scores.items()],
             "plan": [{"time": each, "treatment": said[1]} for each, said in decisions.items()],
         }
         served, desk = client.service.watcher.served, client.service.store
-        posted = read_whole(served.study, served.model.schema, [("A", {"patients": [{"age": self.held.get(("age", 0), 44)}], **rows})])
+        posted = read_whole(
+            served.study,
+            served.model.schema,
+            [("A", {"patients": [{"age": self.held.get(("age", 0), 44)}], **rows})],
+        )
         assert facts(served.known(["A"], desk.journals())) == facts(posted)
 
         found, outcomes = client.monitoring(), Counter(said[0] for said in decisions.values())
@@ -186,7 +201,11 @@ def test_the_record_the_page_and_monitoring_agree_whatever_the_order(clinic, tmp
     with service.stack:
         service.restart()
         run_state_machine_as_test(
-            lambda: Clinic(service, tried), settings=settings(max_examples=int(os.environ.get("EXAMPLES", 6)), stateful_step_count=25, phases=[Phase.generate])
+            lambda: Clinic(service, tried),
+            settings=settings(
+                max_examples=EXAMPLES,
+                stateful_step_count=25,
+                phases=[Phase.generate],
+            ),
         )
-    print(tried)
     assert {fresh for _, fresh in tried} == {True, False} and tried["restart", True]

@@ -15,7 +15,7 @@ from treatwise.service.refusals import Refusal
 from treatwise.service.served import Served
 from treatwise.service.visits.desk import Charts, Desk
 from treatwise.service.visits.journal import standing_in
-from treatwise.service.visits.visit import day_of
+from treatwise.service.visits.visit import day_of, known_by
 from treatwise.service.worklist import has_news
 from treatwise.study import Study
 
@@ -55,7 +55,8 @@ def advise_now(desk: Desk, chart: Charts) -> tuple[Recommendation, bool]:
     """
     visit, clock = chart.visit, desk.clock
     if visit.lapsed:
-        (advice,) = desk.advise(chart.records, clock.spell(day_of(clock, clock.now())), explain=False)
+        today = day_of(clock, clock.now())
+        (advice,) = desk.advise(known_by(chart.records, today), clock.spell(today), explain=False)
     elif visit.state == "decided" and not visit.decisions:
         (advice,) = desk.advise(chart.records, explain=False)
     else:

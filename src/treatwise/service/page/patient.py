@@ -8,7 +8,8 @@ from treatwise.service.page.charts import Course, Scale
 from treatwise.service.page.forms import feature_fields, row_fields, site_field, typed_features, typed_sites
 from treatwise.service.page.timeline import lanes, moments
 from treatwise.service.visits.desk import Charts, Desk
-from treatwise.service.visits.visit import as_advised, day_of
+from treatwise.service.visits.journal import PATIENT
+from treatwise.service.visits.visit import as_advised, day_of, known_by
 
 MOST_ACTS = 30
 
@@ -22,7 +23,7 @@ def patient_values(desk: Desk, chart: Charts, asked: WhatIf, supposing: bool = F
     served, clock, visit = desk.served, desk.clock, chart.visit
     view, shown = "supposed" if supposing else _view(desk, chart, asked.at), chart
     if supposing:
-        shown, answer = desk.suppose(chart, asked)
+        shown, answer = desk.suppose(chart, asked, this_visit=True)
     else:
         answer = _answer(desk, chart, asked, view)
     advice, hierarchy = answer.recommendation, served.model.predictor.hierarchy
@@ -45,13 +46,13 @@ def patient_values(desk: Desk, chart: Charts, asked: WhatIf, supposing: bool = F
         "today": clock.spell(max(moment, day_of(clock, clock.now())) if clock.dated else moment),
         "scored": next((each.score for each in history if each.time == time), ""),
         "overdue": _days_overdue(desk, chart),
-        "intake": next((each for each in history if each.score), None),
+        "last_scored": next((each for each in history if each.score), None),
         "writes": view in ("visit", "next") and desk.may_treat(chart.whole),
         "really": desk.advise_visit(chart, asked.given, explain=False) if supposing else None,
         "features": typed_features(shown.whole)[0],
         "recorded": typed_features(chart.whole)[0] | typed_sites(served, chart.whole),
         "feature_fields": feature_fields(served),
-        "site_field": site_field(served, desk.user),
+        "site_field": site_field(served, desk.user) if PATIENT in chart.journal.standing else [],
         "row_fields": row_fields(served),
         "outcome": outcome,
         "course": Course.of(outcome, plan, drawn, advice.plan) if outcome and plan and advice.plan else None,
@@ -86,7 +87,8 @@ def _answer(desk: Desk, chart: Charts, asked: WhatIf, view: str) -> Answer:
     if view == "visit":
         advice = desk.advise_visit(chart, asked.given)
     else:
-        (advice,) = desk.advise(chart.records, asked.at, asked.given)
+        records = known_by(chart.records, desk.clock.parse(asked.at) if view == "next" else None)
+        (advice,) = desk.advise(records, asked.at, asked.given)
     counted = view == "visit" and chart.visit.state == "open"
     return desk.show(chart, [advice], "what-if" if view == "past" else "records", [counted])[0]
 

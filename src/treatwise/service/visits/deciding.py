@@ -161,6 +161,13 @@ def _questions(desk: Desk, chart: Charts, shown: sql.Row, entry: Entry) -> Itera
     for given in entry.response.chosen or () if entry.response else ():
         if refused := chart.journal.rules_out(clock, given):
             yield f"{override_of(clock, refused)} Is it to be given after all?"
+    if (
+        desk.served.plan
+        and desk.channel == "api"
+        and chart.visit.decisions
+        and shown.time > (chart.visit.time or 0)
+    ):
+        yield "The last visit is decided, and this advice is for the next, which has no score. Has it taken place?"
     scored = chart.records.events.time[chart.records.have_role("outcome")]
     if desk.served.plan and ((scored > time) & (scored <= shown.time)).any():
         dated = when(clock, clock.spell(time))

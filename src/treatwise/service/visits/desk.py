@@ -176,10 +176,13 @@ class Desk:
                 answers[answer.recommendation.patient] = answer
         return [answers[patient] for patient in asked]
 
-    def suppose(self, chart: Charts, what_if: WhatIf) -> tuple[Charts, Answer]:
-        """The chart as it would be, and its advice. An empty feature is supposed not to be known."""
+    def suppose(self, chart: Charts, what_if: WhatIf, this_visit: bool = False) -> tuple[Charts, Answer]:
+        """The chart as it would be, and its advice. An empty feature is supposed not to be known.
+
+        With `this_visit`, a visit that is decided does not give way to the next.
+        """
         records, at = chart.records, what_if.at
-        if at is None:
+        if at is None and this_visit:
             records, time = as_advised(chart.visit, self.served.plan, records)
             at = None if time is None else self.clock.spell(time)
         rows = {"patients": [what_if.features]}

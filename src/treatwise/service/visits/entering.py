@@ -21,6 +21,7 @@ from treatwise.service.visits.journal import COURSE, FEATURES, PATIENT, ROWS, SC
 from treatwise.service.visits.visit import is_treatment
 from treatwise.service.visits.writing import commit, editing, stale
 from treatwise.service.wording import when
+from treatwise.study.names import column_key
 
 _WHOLE_PATIENT = "This withdraws the patient, with everything that was entered for them. Is that meant?"
 
@@ -45,6 +46,13 @@ def correct_features(desk: Desk, new: Features) -> Stored:
     if not new.features:
         raise TreatwiseError("No detail was changed.", "Change one, or empty it.")
     with editing(desk, new.patient) as chart:
+        site = desk.served.study.patients and desk.served.study.patients.site
+        if (
+            site
+            and PATIENT not in chart.journal.standing
+            and column_key(site) in map(column_key, new.features)
+        ):
+            raise TreatwiseError("This patient's site comes from the study's sources.", "Correct it there.")
         earlier = [entry.rows["patients"][0] for entry in chart.journal.of_kind(FEATURES) if entry.rows]
         rows = {"patients": [overlaid(*earlier, new.features)]}
         return commit(desk, chart, [Entry(new.patient, FEATURES, rows, desk.user.name)], new)
@@ -98,9 +106,9 @@ def undo(desk: Desk, asked: Undo) -> Stored:
     """Put back what stood before an act. An undo is an act too, so it can be undone in its turn."""
     with editing(desk, asked.patient, known=False) as chart:
         journal = chart.journal
-        act = next((each for each in journal.acts if each.first.act == asked.act), None)
+        act = next((each for each in reversed(journal.acts) if asked.act in (None, each.first.act)), None)
         if act is None:
-            raise Refusal(404, "There is nothing with that id to undo.", "See the patient's history.")
+            raise Refusal(404, "There is no such act to undo.", "See the patient's history.")
         if not act.undoable:
             raise stale(journal.since(act.entries[-1].number))
         entries = _undoing(desk, journal, act)

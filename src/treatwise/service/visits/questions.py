@@ -48,6 +48,9 @@ def _about_the_id(desk: Desk, patient: str) -> Iterator[str]:
 
 def _about_features(desk: Desk, chart: Charts, added: Records) -> Iterator[str]:
     (typed,), recorded = features_of(added), next(iter(features_of(chart.whole)), {})
+    if (sites := desk.served.records.groups.get("site")) and "site" in added.groups:
+        for site in added.groups["site"].categories or ():
+            yield from _about_a_category("site", site, sites.categories or ())
     for trait in desk.served.model.traits:
         if (value := typed.get(trait.name)) is None or value == recorded.get(trait.name):
             continue

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from treatwise.planning.trajectories.courses import Ending
 from treatwise.records.clock import Clock
 from treatwise.records.dates import SECONDS_A_DAY
 from treatwise.records.records import Code, Records
+from treatwise.records.same_day import as_known_now
 from treatwise.service.histories import having, latest_times, without
 from treatwise.service.visits.journal import DECISION, EMPTY, RESPONSE, Entry, Journal, Journals
 from treatwise.study.plan import Plan
@@ -42,6 +43,18 @@ class Visit:
     closed: bool = False
     lapsed: bool = False
     at: float | None = None
+
+
+class _Course(NamedTuple):
+    """What a patient's rows say: the decision that the plan waits for, and the times of the latest of each kind."""
+
+    number: int
+    due: float
+    ended: bool
+    treated: float
+    treated_at: int
+    seen: float
+    tested: float
 
 
 def day_of(clock: Clock, time: float) -> float:
@@ -82,38 +95,51 @@ def _unplanned(clock: Clock, journal: Journal, latest: float) -> Visit:
 
 
 def _planned(plan: Plan, records: Records, journals: Sequence[Journal]) -> Iterator[Visit]:
-    clock, waiting = records.clock, find_waiting(plan, records, None)
-    courses, final = waiting.courses, plan.visits - 1
-    treated = np.fmax.reduce(courses.time, axis=1, initial=-np.inf).tolist()
-    treated_at = np.where(courses.decided, np.arange(courses.visits), -1).max(axis=1).tolist()
-    seen, noted = (
-        np.nan_to_num(latest_times(records, records.have_role(*roles)), nan=-np.inf, neginf=-np.inf).tolist()
-        for roles in (("outcome", "plan"), ("event", "therapy"))
+    waiting = find_waiting(plan, records, None)
+    courses = waiting.courses
+    seen, tested = (
+        np.nan_to_num(latest_times(records, records.have_role(*roles)), nan=-np.inf)
+        for roles in (("outcome", "plan"), ("event",))
     )
-    now = clock.now() if clock.dated else -math.inf
-    for place, journal in enumerate(journals):
-        number, due = int(waiting.visit[place]), float(waiting.time[place])
-        decided, decisions = _last_decisions(clock, journal)
-        last, last_number, at = max(treated[place], decided), treated_at[place], None
-        if decided > treated[place] and decided >= seen[place]:  # a decision that the rows cannot express
+    columns = (
+        waiting.visit,
+        waiting.time,
+        courses.ending == Ending.ENDED,
+        np.fmax.reduce(courses.time, axis=1, initial=-np.inf),
+        np.where(courses.decided, np.arange(courses.visits), -1).max(axis=1),
+        seen,
+        tested,
+    )
+    for journal, *own in zip(journals, *(each.tolist() for each in columns), strict=True):
+        yield _visit(plan, records.clock, journal, _Course(*own))
+
+
+def _visit(plan: Plan, clock: Clock, journal: Journal, course: _Course) -> Visit:
+    """A score or a row of the plan opens a visit. A test or another event only informs the one that there is."""
+    decided, decisions = _last_decisions(clock, journal)
+    number, due, final, at = course.number, course.due, plan.visits - 1, None
+    last, last_number = course.treated, course.treated_at
+    if decisions and decided >= course.seen and (decided > last or course.ended):
+        last = decided
+        if not course.ended:  # a decision that the rows cannot express
             last_number, number = number, min(number + 1, final)
             due = at = decided + plan.every
-        elif seen[place] == -math.inf and journal.course_start is not None and not clock.dated:
-            due = at = journal.course_start
-        decisions = decisions if day_of(clock, decided) == day_of(clock, last) else ()
-        ended = courses.ending[place] == Ending.ENDED
-        closed = bool(ended or number == final or due + (final + 1 - number) * plan.every < now)
-        latest = max(seen[place], day_of(clock, noted[place]))
-        expected = None if ended else due
-        if latest <= last and last > -math.inf and _is_current(plan, clock, last, decisions, due, closed):
-            yield Visit("decided", last, decisions, last_number, expected, closed)
-            continue
-        arrived = latest > last or last == -math.inf
-        scheduled = due if not arrived or seen[place] == -math.inf else -math.inf
-        time = max(latest, day_of(clock, now) if clock.dated else scheduled)
-        lapsed = clock.dated and day_of(clock, now) - day_of(clock, due) > plan.every
-        state: State = "over" if closed else "open" if arrived and not lapsed else "due"
-        yield Visit(state, time, (), number, expected, closed, lapsed and not closed, at)
+    elif course.seen == -math.inf and journal.course_start is not None and not clock.dated:
+        due = at = journal.course_start
+    decisions = decisions if day_of(clock, decided) == day_of(clock, last) else ()
+    today = day_of(clock, clock.now()) if clock.dated else -math.inf
+    closed = course.ended or number == final or due + (plan.visits - number) * plan.every < today
+    arrived, expected = course.seen > last or last == -math.inf, None if course.ended else due
+    if not arrived and _is_current(plan, clock, last, decisions, due, closed):
+        return Visit("decided", last, decisions, last_number, expected, closed)
+    lapsed = not closed and today - day_of(clock, due) > plan.every
+    state: State = "over" if closed else "open" if arrived and not lapsed else "due"
+    time = max(course.seen, today) if clock.dated else course.seen if course.seen > last else due
+    if (
+        not clock.dated and time < course.tested < time + plan.every / 2
+    ):  # a decision follows its visit's tests
+        time = course.tested
+    return Visit(state, time, (), number, expected, closed, lapsed, at)
 
 
 def _is_current(
@@ -138,13 +164,19 @@ def as_advised(visit: Visit, plan: Plan | None, records: Records) -> tuple[Recor
     A decided visit is advised on without its own treatment, and with all else that is known by now.
     """
     if plan is None or visit.state != "decided" or visit.time is None:
-        return records, visit.at
+        return known_by(records, visit.at), visit.at
     before = without(records, lambda code: code.role in ("plan", "therapy"), since=visit.time)
     (scored,), (treated,) = (
         latest_times(before, chosen) for chosen in (before.have_role("outcome"), having(before, is_treatment))
     )
     implied = scored >= visit.time - plan.every / 2 and not treated >= scored
-    return before, None if implied else visit.time
+    at = None if implied else visit.time
+    return known_by(before, at), at
+
+
+def known_by(records: Records, at: float | None) -> Records:
+    """For a decision of the present that is asked for `at` a time: every event so far counts, that day's too."""
+    return records if at is None else as_known_now(records, np.full(len(records), at))
 
 
 def visit_names(records: Records, journals: Journals, times: Sequence[float]) -> list[str]:

@@ -51,7 +51,7 @@ def commit(
     journal, first = chart.journal, entries[0]
     if all(_stands(journal, entry) for entry in entries):
         act = journal.standing[first.slot].act if first.slot in journal.standing else None
-        return Stored(patient=first.patient, slot=first.slot, act=act, revision=journal.revision)
+        return Stored(patient=first.patient, slot=first.slot, act=act)
     if write.revision is not None and write.revision != journal.revision:
         raise stale(journal.since(write.revision))
     added = [entry for entry in entries if entry.rows]
@@ -61,19 +61,18 @@ def commit(
     _require_site(desk, after)
     if len(after.whole):
         desk.advise(after.records, explain=False)
-    asked = (*questions, *(() if restoring else questions_about(desk, chart, added)))
-    if asked and write.ask:
+    if write.ask and (asked := (*questions, *(() if restoring else questions_about(desk, chart, added)))):
         raise Questions(asked)
     displaced = [journal.standing[entry.slot] for entry in entries if entry.slot in journal.standing]
     rescored = {time for entry in (*entries, *displaced) for time in entry.times(desk.clock, "outcome")}
     forecasts = forecast_rows(desk.served.model, after.records) if rescored else []
-    act, revision = desk.store.append(
+    act = desk.store.append(
         [replace(entry, note=write.why) for entry in entries],
         [row for row in forecasts if row["time"] in rescored],
         rescored,
     )
     desk.seen.append(first.patient)
-    return Stored(patient=first.patient, slot=first.slot, act=act, revision=revision, questions=asked)
+    return Stored(patient=first.patient, slot=first.slot, act=act)
 
 
 def _stands(journal: Journal, entry: Entry) -> bool:
