@@ -234,6 +234,13 @@ def test_a_response_to_advice_that_another_has_overtaken_is_refused(client):
     assert (
         "meanwhile" in client.send_json("decisions", 409, recommendation=second, outcome="accepted")["detail"]
     )
+    shown = client.advice("N00003")
+    for day in (14, 28):
+        client.send_json("scores", patient="N00003", time=day, score=39)
+    assert (
+        "so has the advice"
+        in client.send_json("decisions", 409, recommendation=shown["id"], outcome="accepted")["detail"]
+    )
     early = {"recommendation": client.advice("N00002")["id"], "outcome": "overridden", "reason": "other"}
     assert "Has it taken place?" in client.send_json("decisions", 409, **early, ask=True)["detail"]
 

@@ -41,7 +41,7 @@ class Share:
 
 @dataclass(frozen=True)
 class Agreement:
-    """`decisions` are the visits that were advised on, each once however often it was shown.
+    """`decisions` are the visits that were decided, or advised on by API or card: each once, however often shown.
 
     `accepted` is among those with a response, and `as_usual` among those whose treatment was stated.
     """
@@ -73,7 +73,7 @@ class Tenure:
 
 @dataclass(frozen=True)
 class Monitoring:
-    """The last `days`. What-ifs are left out. `overrides` counts them by reason, and `changes` by treatment.
+    """The last `days`, without what-ifs or looks. `overrides` counts them by reason, and `changes` by treatment.
 
     `unfamiliar` is the share of the `patients` whose record held something that the model has too seldom seen.
     """
@@ -164,7 +164,8 @@ def _kinds_of_decision(recent: sql.ColumnElement[bool], dated: bool) -> sql.Sele
 def _sample_of_patients(recent: sql.ColumnElement[bool]) -> sql.Select:
     """Patients' latest inputs, each row with the counts for all patients. Recommendations' ids are random."""
     place = sql.func.row_number().over(partition_by=SHOWN.c.patient, order_by=SHOWN.c.made.desc())
-    latest = sql.select(SHOWN.c.id, SHOWN.c.unfamiliar, place.label("place")).where(recent).subquery()
+    used = SHOWN.c.counted | (SHOWN.c.channel != "page") | SHOWN.c.id.in_(sql.select(RESPONSES.c.shown))
+    latest = sql.select(SHOWN.c.id, SHOWN.c.unfamiliar, place.label("place")).where(recent & used).subquery()
     patients = sql.select(latest.c.id, latest.c.unfamiliar).where(latest.c.place == 1).cte()
     sample = sql.select(patients.c.id).order_by(patients.c.id).limit(MOST_COMPARED)
     count = sql.select(sql.func.count()).select_from(patients)

@@ -60,6 +60,7 @@ SHOWN = _table(
         "unfamiliar",
         "visit",
         "counted",
+        "channel",
         "id",
     ),
 )

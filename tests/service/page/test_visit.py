@@ -210,10 +210,12 @@ def test_a_what_if_is_always_marked_and_writes_nothing(client, typed, said):
         assert f"Not recorded: {name}" in tab.text
 
 
-def test_a_look_at_another_time_takes_no_decision(client):
+def test_a_look_counts_nowhere_and_one_at_another_time_takes_no_decision(client):
+    before = client.monitoring()
+    assert Tab(client, "N00002").offers("Accept")
     for at in (-5, 3, 500):
         assert {form["action"] for form in Tab(client, "N00002", at=at).forms} == {"/what-if", "/sign-out"}
-    assert client.monitoring()["overall"]["decisions"] == 0
+    assert client.monitoring() == before
 
 
 @pytest.mark.parametrize("action", [NOTHING, "medication"])
@@ -313,6 +315,7 @@ def test_an_implausible_time_or_treatment_gets_a_question(client):
 def test_an_implausible_date_or_finding_gets_a_question(practice):
     for typed, said in (
         ({"time": "1926-03-01"}, "earlier than any record"),
+        ({"time": "2012-03-01"}, "Is that right?"),
         ({"organ": "livre"}, "'liver'?"),
     ):
         asks(Tab(practice, "R0002").press("Add", having={"section": "metastasis"}, **typed), said)

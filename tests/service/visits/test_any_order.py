@@ -47,7 +47,7 @@ class Clinic(RuleBasedStateMachine):
         self.service, self.tried, self.restarts = service, tried, 0
         service.client.emptied().send_json("patients", patient="A", features={"age": 44})
         service.client.send_json("scores", patient="A", time=0, score=12)
-        self.held, self.acts, self.opened = {("score", 0): 12}, [{("score", 0): None}], {0}
+        self.held, self.acts = {("score", 0): 12}, [{("score", 0): None}]
         self.tabs, self.views = {}, {}
         for user in ("first", "second"):
             self.reload(user)
@@ -148,7 +148,7 @@ class Clinic(RuleBasedStateMachine):
         before = client.service.store.journals(), client.monitoring()
         Tab(client, "A", as_user(user)).press("Try it", score=3)
         Tab(client, "A", as_user(user), at=at).go("/").go("/monitoring")
-        client.advice("A")
+        client.send_json("histories", patient="A")
         after = client.service.store.journals(), client.monitoring()
         assert before == after
 
@@ -156,7 +156,6 @@ class Clinic(RuleBasedStateMachine):
     def everything_agrees(self):
         client, (day, state) = self.service.client, self.visit()
         scores, decisions = self.of("score"), self.of("decision")
-        self.opened |= {day}
 
         tab = Tab(client, "A")
         assert tab.heading.startswith(f"Patient A day {day} ") and tab.heading.endswith(state)
@@ -185,7 +184,7 @@ class Clinic(RuleBasedStateMachine):
         accepted = found["overall"]["accepted"] or {"count": 0, "total": 0}
         assert (accepted["count"], accepted["total"]) == (outcomes["Accepted"], len(decisions))
         assert sum(found["changes"].values()) == sum(found["overrides"].values()) == outcomes["Overridden"]
-        assert len(decisions) + (state == "Open") <= found["overall"]["decisions"] <= len(self.opened)
+        assert found["overall"]["decisions"] == len(decisions)
         assert sum(each["covered"]["total"] for each in found["forecasts"]) == len(scores) - 1
 
 

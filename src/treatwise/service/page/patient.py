@@ -84,13 +84,13 @@ def _view(desk: Desk, chart: Charts, at: object) -> str:
 
 
 def _answer(desk: Desk, chart: Charts, asked: WhatIf, view: str) -> Answer:
+    """Monitoring counts it only once it is decided on, so that looking changes nothing."""
     if view == "visit":
         advice = desk.advise_visit(chart, asked.given)
     else:
         records = known_by(chart.records, desk.clock.parse(asked.at) if view == "next" else None)
         (advice,) = desk.advise(records, asked.at, asked.given)
-    counted = view == "visit" and chart.visit.state == "open"
-    return desk.show(chart, [advice], "what-if" if view == "past" else "records", [counted])[0]
+    return desk.show(chart, [advice], "what-if" if view == "past" else "records", [False])[0]
 
 
 def _days_overdue(desk: Desk, chart: Charts) -> int:

@@ -34,7 +34,7 @@ def decide(desk: Desk, decision: Decision) -> Stored:
         if shown.history != "records":
             stored = commit(desk, chart, [_apart(desk, shown, response)], decision)
             return stored.model_copy(update={"slot": None})
-        current = _is_for_now(desk, chart, shown)
+        current = _is_for_the_open_visit(chart, shown)
         _require_fresh(desk, chart, shown, decision, current)
         entries = _given(desk, chart, shown, decision, response, current)
         return commit(desk, chart, entries, decision, list(_questions(desk, chart, shown, entries[0])))
@@ -64,15 +64,9 @@ def _apart(desk: Desk, shown: sql.Row, response: Response) -> Entry:
     return Entry(shown.patient, slot, {}, desk.user.name, shown.time, response)
 
 
-def _is_for_now(desk: Desk, chart: Charts, shown: sql.Row) -> bool:
-    """Whether the advice was for the visit that is open, and not for a time that the caller chose."""
-    visit = chart.visit
-    if visit.state != "open" or visit.time is None:
-        return False
-    return bool(visit_names(chart.records, chart.journals, [visit.time]) == [shown.visit]) and (
-        shown.channel == "page"
-        or desk.clock.parse(desk.advise_visit(chart, explain=False).time) == shown.time
-    )
+def _is_for_the_open_visit(chart: Charts, shown: sql.Row) -> bool:
+    time = shown.time if chart.visit.time is None else chart.visit.time
+    return chart.visit.state == "open" and visit_names(chart.records, chart.journals, [time]) == [shown.visit]
 
 
 def _require_fresh(desk: Desk, chart: Charts, shown: sql.Row, decision: Decision, current: bool) -> None:
@@ -149,7 +143,7 @@ def _time(desk: Desk, chart: Charts, shown: sql.Row, corrected: Sequence[Entry],
     clock, time = desk.clock, shown.time
     if corrected:
         time = corrected[-1].happened(clock)
-    elif current and desk.served.plan:
+    elif current and desk.served.plan and clock.parse(desk.advise_visit(chart, explain=False).time) == time:
         time = chart.visit.time
     elif clock.dated and day_of(clock, time) != day_of(clock, clock.now()):
         time = day_of(clock, clock.now())

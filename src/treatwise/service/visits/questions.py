@@ -116,6 +116,8 @@ def _about_times(desk: Desk, chart: Charts, entry: Entry, added: Records) -> Ite
             yield f"{_opening(said)} is before this course's intake, on {intake}. Is that right?"
         elif time < earliest:
             yield f"{_opening(said)} is earlier than any record in this study. Is that right?"
+        elif clock.dated and time < records.events.time.min(initial=math.inf) - _YEAR < math.inf:
+            yield f"{said} is over a year before this patient's first record. Is that right?"
         elif plan and time in of_course and len(course) and _cuts_short(desk, chart, time - course.min()):
             yield f"{_opening(said)} skips to the end of this course, which would be over. Is that right?"
         elif plan and time in of_course and clock.dated and not len(course):
