@@ -23,6 +23,11 @@ _SCHEMES = (ANCESTOR, "http:", "https:", "urn:")
 _WHOLE = re.compile(r"^(-?\d+)\.0+$")
 
 
+def concepts_column(column: str) -> str:
+    """The column in which a format may give the id of the concept that each cell of `column` names."""
+    return f"{column} #concept"
+
+
 def coded(texts: Sequence[str | None], index: Array) -> pa.Array:
     """A column whose rows are `texts[index]`, in as few bytes a row as its distinct texts allow."""
     distinct = text_column(text or "" for text in texts).dictionary_encode()
@@ -87,10 +92,14 @@ def lengthened(table: Table, section: Source, time: str) -> Table:
     visits = list(dict.fromkeys(visit for columns in section.wide.values() for visit in columns.values()))
     long = table.take(np.tile(np.arange(len(table)), len(visits)))
     long = long.with_column(time, _stack(table, [_visit_time(table, visit) for visit in visits]))
+    if all(not isinstance(visit, str) or table.decimal_of(visit) == "." for visit in visits):
+        long = long.with_decimal(".", [time])
     empty = np.ones(len(long), dtype=bool)
     for name, columns in section.wide.items():
         at = {visit: _texts(table.cells(column)) for column, visit in columns.items()}
         long = long.with_column(name, _stack(table, [at.get(visit, "") for visit in visits]))
+        if len(marks := set(map(table.decimal_of, columns)) - {None}) == 1:
+            long = long.with_decimal(str(marks.pop()), [name])
         cells = long.cells(name)
         missing = [is_missing(text, section.missing) for text in cells.texts.to_pylist()]
         empty &= np.array(missing, dtype=bool)[cells.index]
@@ -109,25 +118,23 @@ def split_cells(
     ]
     lists = pa.array(parts, pa.list_(pa.string())).take(cells.index)
     rows = as_numpy(pc.list_parent_indices(lists))
-    return table.take(rows).with_column(column, lists.flatten()), rows
+    return _cut_up(table, column).take(rows).with_column(column, lists.flatten()), rows
 
 
 def with_levels(table: Table, path: str, separator: str, levels: Sequence[str]) -> Table:
     """The first part of each path in its place, and the next parts in columns named by `levels`."""
     cells = table.cells(path)
     paths = [text.split(separator) + [""] * len(levels) for text in cells.texts.to_pylist()]
+    table = _cut_up(table, path)
     for depth, level in enumerate((path, *levels)):
         table = table.with_column(level, coded([parts[depth] for parts in paths], cells.index))
     return table
 
 
-def with_units(table: Table, measure: str, unit: str) -> Table:
-    """Each test named with its unit, so that results in different units are never mixed."""
-    for column in (measure, unit):
-        table.column(column)
-    distinct, index = combinations(table, (measure, unit))
-    names = [test if is_missing(each) or not test else f"{test} ({each})" for test, each in distinct]
-    return table.with_column(measure, coded(names, index))
+def _cut_up(table: Table, column: str) -> Table:
+    """A part of a name is not the concept that the whole names."""
+    concepts = concepts_column(column)
+    return table.with_column(concepts, pa.nulls(len(table))) if table.has(concepts) else table
 
 
 def _visit_time(table: Table, visit: float | str) -> pa.Array | str:

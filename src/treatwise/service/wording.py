@@ -31,14 +31,10 @@ def amount(value: float, currency: str) -> str:
     return f"{spelled(value, ',.0f' if abs(value) >= 10 else '.2f')} {currency}".rstrip()
 
 
-def is_stale(advice: Recommendation) -> bool:
-    return bool(advice.verdict and advice.verdict.stale)
-
-
 def is_firm(advice: Recommendation) -> bool:
     """Whether the plan is shown to be better, by evidence that is neither fragile nor out of date."""
     evidence = advice.evidence
-    return bool(evidence and evidence.verdict == "better" and not evidence.fragile and not is_stale(advice))
+    return bool(evidence and evidence.verdict == "better" and not evidence.fragile and not evidence.stale)
 
 
 def override_of(clock: Clock, entry: Entry) -> str:

@@ -9,7 +9,7 @@ from treatwise.planning.advice.options import Option
 from treatwise.report.wording import percent
 from treatwise.service.messages import Answer
 from treatwise.service.served import Served
-from treatwise.service.wording import amount, doubts, is_firm, is_stale, label_names, when
+from treatwise.service.wording import amount, doubts, is_firm, label_names, when
 
 UNUSUAL = 0.05
 """An order is remarked on if clinicians choose it for fewer such patients than this, and something else far more."""
@@ -94,7 +94,7 @@ def _suggestion(advice: Recommendation) -> str | None:
 def _planned(advice: Recommendation) -> str:
     assert advice.plan and advice.evidence
     verdict = _FRAGILE if advice.evidence.fragile else _VERDICTS[advice.evidence.verdict]
-    verdict = _STALE if is_stale(advice) and advice.evidence.verdict != "worse" else verdict
+    verdict = _STALE if advice.evidence.stale and advice.evidence.verdict != "worse" else verdict
     return _summary("Plan: ", str(advice.plan.action), verdict)
 
 

@@ -11,7 +11,7 @@ import httpx
 
 from treatwise.errors import TreatwiseError
 from treatwise.records.formats.fhir import TYPES
-from treatwise.records.formats.fhir_rows import reason_to_leave_out
+from treatwise.records.formats.fhir_statuses import reason_to_leave_out
 from treatwise.records.formats.fhir_values import at, every, local_name, reference_to, text
 from treatwise.records.sources import completed
 from treatwise.service.cds.messages import Call, Resource
@@ -203,7 +203,7 @@ def _unresolved(
 ) -> list[str]:
     """The medications that are needed and absent. What the study leaves out, as entered in error, needs none."""
     held = {reference_to(each): each for each in history if text(each, "resourceType") == "Medication"}
-    used = [each for each in history if not reason_to_leave_out(each)]
+    used = [each for each in history if not reason_to_leave_out(text(each, "resourceType"), each)]
     return sorted({*_absent(used, held), *_absent(orders, {**held, **sent})})
 
 

@@ -41,7 +41,7 @@ def templates() -> Environment:
     found.filters |= {"capitalised": capitalised, "words": wording.words, "readable": wording.readable}
     found.globals |= {"link": link, "when": wording.when, "REASONS": REASONS, "NO_TREATMENT": NO_TREATMENT}
     found.globals |= {"row_in_words": row_in_words, "override_of": wording.override_of}
-    found.globals |= {"is_firm": wording.is_firm, "is_stale": wording.is_stale}
+    found.globals |= {"is_firm": wording.is_firm}
     for name in found.list_templates():
         found.get_template(name)
     return found
