@@ -136,7 +136,7 @@ def test_an_order_is_suggested_only_when_the_plan_is_shown_better(
         page = Tab(ehr.client, departing[0]["id"])
     assert ("verdict good" in page.html) == (verdict == "better" and not stale)
     assert ("primary" in page.offers("Accept")[0]["class"]) == (verdict == "better" and not stale)
-    assert ("changed since it was judged" in page.text.partition("Accept:")[0]) == stale
+    assert ("The earlier finding" in page.text.partition("Accept:")[0]) == stale
     if verdict == "better" and not stale:
         (suggestion,) = cards[0]["suggestions"]
         assert suggestion["label"] == action

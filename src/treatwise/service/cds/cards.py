@@ -21,7 +21,8 @@ _VERDICTS = {
     "not shown": " (benefit over usual care not shown)",
     "worse": " (usual care; the plan did worse)",
 }
-_STALE = " (changed since it was judged; benefit over usual care not shown)"
+_STALE = " (verdict out of date; benefit over usual care not shown)"
+_DEFERRING = " (usual care; the plan may do worse)"
 _FRAGILE = " (fragile evidence: the gain over usual care may not be real)"
 
 
@@ -95,6 +96,7 @@ def _planned(advice: Recommendation) -> str:
     assert advice.plan and advice.evidence
     verdict = _FRAGILE if advice.evidence.fragile else _VERDICTS[advice.evidence.verdict]
     verdict = _STALE if advice.evidence.stale and advice.evidence.verdict != "worse" else verdict
+    verdict = _DEFERRING if advice.verdict and advice.verdict.harm_possible else verdict
     return _summary("Plan: ", str(advice.plan.action), verdict)
 
 
