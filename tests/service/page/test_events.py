@@ -36,7 +36,8 @@ def service(tmp_path_factory):
     care = (f"{row['patient']},{row['day']},{row['treatment']}" for row in given)
     (folder / "tests.csv").write_text("\n".join(["patient,day,test,result", *tests]))
     (folder / "care.csv").write_text("\n".join(["patient,day,treatment", *care]))
-    study.write_text(study.read_text().replace('treatment = "treatment"\n', "") + TESTS)
+    written = study.read_text().replace('treatment = "treatment"\n', "")
+    study.write_text(written.replace("cost = 80.0", 'cost = 80.0\nonly_if = "coalesce(crp, 0) < 12"') + TESTS)
     with running(Fitted.of(folder, study), folder) as client:
         yield client
 
@@ -66,6 +67,17 @@ def test_a_test_that_follows_a_decision_counts_and_opens_no_visit(tab):
     assert add_test(tab, time=2, result=9).heading.endswith("day 0 · intake Decided")
     assert tab.between("no claim that it works", "Why") != usual
     assert tab.client.monitoring()["overall"]["decisions"] == 1
+
+
+@pytest.mark.parametrize(("visit", "day"), [("open", 0), ("decided", 0), ("decided", 3), ("unscored", 14)])
+def test_a_test_that_rules_a_treatment_out_does_so_at_once(tab, visit, day):
+    if visit != "open":
+        tab.press("Accept")
+    assert "Not offered: medication." not in tab.text
+    add_test(tab, time=day, result=12.5).confirm()
+    if visit == "unscored":
+        tab.follow("Open it without a score")
+    assert "Not offered: medication." in tab.text
 
 
 def test_a_decision_is_recorded_after_the_tests_of_its_visit(tab):
