@@ -75,6 +75,8 @@ class TherapySource(Source):
     path: Name | None = None
     path_separator: Name = "|"
     levels: Names = ()
+    end: Name | None = None
+    drug_names: Name | None = None
     refill_within: float | None = Field(default=None, gt=0)
     rare_below: int | None = Field(default=None, ge=2)
     same_day: Literal["before", "after"] | None = None
@@ -94,10 +96,24 @@ class TherapySource(Source):
         return self
 
 
-class Regimen(Settings):
-    """`[regimen]`: therapies that start `within` this long of a decision belong to that decision."""
+class FollowUpSource(Source):
+    """`[follow_up]`: when each patient was last seen, and the column that says whether that was their death.
 
-    within: float = Field(gt=0)
+    `died = true` says that every row is a death, and `complete` that every death up to `closed` is listed.
+    """
+
+    died: Name | Literal[True]
+    complete: bool = False
+
+
+class Regimen(Settings):
+    """`[regimen]`: therapies that start `within` this long of a decision belong to that decision.
+
+    A regimen is the clusters started and their values in the columns `of`: by default, every `any_of` column.
+    """
+
+    within: float | None = Field(default=None, gt=0)
+    of: Names | None = None
 
 
 class Card(Settings):

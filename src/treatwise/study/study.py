@@ -6,10 +6,11 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
-from treatwise.study.names import category_key
+from treatwise.study.names import category_key, column_key, did_you_mean
+from treatwise.study.pathways import PathwaySettings
 from treatwise.study.plan import Outcome, Plan
 from treatwise.study.practice import PracticeSettings
-from treatwise.study.sections import Card, EventSource, Patients, Regimen, TherapySource
+from treatwise.study.sections import Card, EventSource, FollowUpSource, Patients, Regimen, TherapySource
 from treatwise.study.source import Defaults, Name, Source
 
 S = TypeVar("S", bound=Source)
@@ -25,10 +26,12 @@ class Study(Defaults):
     patients: Patients | None = None
     events: dict[Name, EventSource] = Field(default_factory=dict)
     therapies: dict[Name, TherapySource] = Field(default_factory=dict)
+    follow_up: FollowUpSource | None = None
     regimen: Regimen | None = None
     outcome: Outcome | None = None
     plan: Plan | None = None
     practice: PracticeSettings = PracticeSettings.model_validate({})
+    pathways: PathwaySettings = PathwaySettings.model_validate({})
     card: Card = Card()
 
     _folder: Path = PrivateAttr(default_factory=Path)
@@ -48,8 +51,13 @@ class Study(Defaults):
     def sections(self) -> dict[str, Source]:
         """Every section that may read a table, by the name that its rows are counted under."""
         named: dict[str, Source | None] = {"patients": self.patients, **self.events, **self.therapies}
-        named |= {"outcome": self.outcome, "plan": self.plan}
+        named |= {"follow_up": self.follow_up, "outcome": self.outcome, "plan": self.plan}
         return {name: section for name, section in named.items() if section}
+
+    @property
+    def regimen_of(self) -> tuple[str, ...] | None:
+        """The columns that make a regimen; None for every `any_of` column."""
+        return self.regimen.of if self.regimen else None
 
     def completed(self, section: S) -> S:
         """`section`, with what it leaves unsaid taken from the top of the file."""
@@ -60,14 +68,36 @@ class Study(Defaults):
         return section.model_copy(update=defaults | {"missing": (*self.missing, *section.missing)})
 
     @model_validator(mode="after")
+    def _names_its_own_columns(self) -> Self:
+        features = [column for section in self.therapies.values() for column in section.columns]
+        patients = self.patients or Patients()
+        described = [*patients.features, *patients.subgroups, *filter(None, [patients.site])]
+        for key, named, known, where in (
+            ("regimen.of", self.regimen_of or (), features, "`any_of` or `one_of` of a therapy"),
+            ("practice.variation_by", self.practice.variation_by, described, "`subgroups` of [patients]"),
+        ):
+            for column in named:
+                if column_key(column) not in map(column_key, known):
+                    remedy = did_you_mean(column, known) or f"Add it to the {where}"
+                    raise ValueError(f"`{key}` names '{column}', which the study does not read. {remedy}")
+        return self
+
+    @model_validator(mode="after")
     def _asks_something(self) -> Self:
         if self.plan and not self.outcome:
             raise ValueError("[plan] needs an [outcome] to plan for. Add that section")
+        if self.plan and self.follow_up:
+            raise ValueError(
+                "a [plan] cannot yet allow for deaths, and would take them for drop-out. Use [follow_up] in a study "
+                "of [therapies] alone"
+            )
         if not self.therapies and not self.plan:
             raise ValueError("nothing is to be modelled. Add [therapies.NAME], or [outcome] with [plan]")
         if self.regimen and not self.therapies:
             raise ValueError("[regimen] applies to [therapies], and there are none. Remove it")
         taken = {"patients", "outcome", "plan"}
+        if self.follow_up:  # older studies have events of this name
+            taken.add("follow_up")
         for name in (*self.events, *self.therapies):
             if category_key(name) in taken:
                 raise ValueError(f"two sections are named '{name}', or the name is reserved. Rename one")

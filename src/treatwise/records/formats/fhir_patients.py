@@ -20,6 +20,8 @@ PATIENT_COLUMNS = (
     "ethnicity",
     "marital_status",
     "language",
+    "death_date",
+    "deceased",
 )
 
 
@@ -89,7 +91,7 @@ def _described(resource: Resource) -> tuple[str, ...]:
             extension(group, "text"), "valueString"
         )
 
-    birth = text(resource, "birthDate")
+    birth, death = text(resource, "birthDate"), text(resource, "deceasedDateTime")
     return (
         text(resource, "gender"),
         birth,
@@ -98,4 +100,6 @@ def _described(resource: Resource) -> tuple[str, ...]:
         census("ethnicity"),
         label(at(resource, "maritalStatus")),
         label(at(resource, "communication.language")),
+        death,
+        "yes" if death or resource.get("deceasedBoolean") is True else "no",
     )
