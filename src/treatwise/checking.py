@@ -66,6 +66,7 @@ def reviewed(study: Study, records: Records) -> tuple[Records, "Courses | None"]
     set_aside, findings = records.set_aside, (*records.findings, *review(records))
     if not (study.plan and study.outcome):
         return replace(records, findings=findings), None
+    from treatwise.planning.policies.written import check_policies
     from treatwise.planning.problem.conditions import check_rules
     from treatwise.planning.problem.utility import state_utility
     from treatwise.planning.trajectories.rows import check_therapies
@@ -75,6 +76,7 @@ def reviewed(study: Study, records: Records) -> tuple[Records, "Courses | None"]
         check_therapies(study.plan, records)
     layout = lay_out(study.plan, records)
     check_rules(study.plan, layout.courses)
+    check_policies(study.plan, study.policies, layout.courses)
     state_utility(study.outcome, study.plan, layout.courses)
     set_aside, findings = (*set_aside, *layout.set_aside), (*findings, *layout.findings)
     if layout.courses.chart and (unsettled := layout.courses.chart.log.unsettled(layout.courses.decisions)):

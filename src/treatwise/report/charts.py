@@ -147,3 +147,4 @@ def draw_across_worth(plan: PlanEvidence, canvas: "Canvas") -> None:
         axes.axvline(plan.worth, color=FAINT, linewidth=3, zorder=0)
         draw_band(axes, [each.worth for each in plans], estimates, "o")
         label_axes(axes, in_units("Worth of a point", plan.currency), unit, title)
+        axes.locator_params("x", nbins=3)

@@ -1,6 +1,7 @@
 """The plan's part of the report: what held-out records say that it would do, and at what cost."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from treatwise.evidence.off_policy.results import Values
@@ -22,7 +23,7 @@ def plan_blocks(plan: PlanEvidence) -> Iterator[Block]:
         f"Figures are per patient. Outcome is the improvement from intake in points, {counting}, and "
         "retention is the share who never drop out."
     )
-    yield _policies(plan)
+    yield replace(_policies(plan), data=_contrasts(plan))
     if plan.gain_with_usual_endings:
         yield Text(
             "What follows the end of care is assumed, not observed. If clinicians go on deciding when care "
@@ -80,9 +81,19 @@ def _policies(plan: PlanEvidence) -> Table:
     lead = [row[1] for row in rows].index(_label(plan, "planned"))
     note = (
         "Net benefit is the outcome's worth less the cost of care, of harms and of drop-out. Where the "
-        "study's rules forbid a policy's action, the clinician decides."
+        "study's rules forbid a policy's action, the clinician decides. Only the plan's gain has a verdict: the "
+        "other comparisons are exploratory, and their intervals do not allow for their number."
     )
     return Table("policies", "What each policy would give", columns, rows, note, grouped=True, lead=lead)
+
+
+def _contrasts(plan: PlanEvidence) -> Table:
+    columns = [Column("Policy"), Column("Against"), Column("Outcome", "+"), Column("Net benefit", "+")]
+    rows: list[list[Cell]] = [
+        [_label(plan, each.policy), _label(plan, each.against), each.outcome, each.net_benefit]
+        for each in plan.contrasts
+    ]
+    return Table("contrasts", "Each policy against each other", columns, rows)
 
 
 def _support(plan: PlanEvidence) -> Iterator[Block]:

@@ -13,6 +13,18 @@ from treatwise.study.practice import PracticeSettings
 from treatwise.study.sections import Card, EventSource, FollowUpSource, Patients, Regimen, TherapySource
 from treatwise.study.source import Defaults, Name, Source
 
+MOST_POLICIES = 20
+_BUILT_IN_POLICIES = (
+    "planned",
+    "the plan",
+    "usual",
+    "usual care",
+    "random",
+    "hard stop",
+    "raw effect",
+    "paper's mdp",
+)
+
 S = TypeVar("S", bound=Source)
 
 
@@ -30,6 +42,9 @@ class Study(Defaults):
     regimen: Regimen | None = None
     outcome: Outcome | None = None
     plan: Plan | None = None
+    policies: dict[Name, Annotated[Name, Field(max_length=2000)]] = Field(
+        default_factory=dict, max_length=MOST_POLICIES
+    )
     practice: PracticeSettings = PracticeSettings.model_validate({})
     pathways: PathwaySettings = PathwaySettings.model_validate({})
     card: Card = Card()
@@ -80,6 +95,20 @@ class Study(Defaults):
                 if column_key(column) not in map(column_key, known):
                     remedy = did_you_mean(column, known) or f"Add it to the {where}"
                     raise ValueError(f"`{key}` names '{column}', which the study does not read. {remedy}")
+        return self
+
+    @model_validator(mode="after")
+    def _has_policies_of_its_own(self) -> Self:
+        if self.policies and not self.plan:
+            raise ValueError("[policies] choose among the actions of a [plan], and there is none. Add one")
+        taken = {
+            *_BUILT_IN_POLICIES,
+            *(category_key(f"always {each}") for each in (self.plan.actions if self.plan else ())),
+        }
+        for name in self.policies:
+            if category_key(name) in taken:
+                raise ValueError(f"a policy named '{name}' is compared already. Rename it")
+            taken.add(category_key(name))
         return self
 
     @model_validator(mode="after")

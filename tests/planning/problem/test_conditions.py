@@ -40,8 +40,8 @@ def test_a_condition_must_be_true_and_null_forbids(condition, expected):
     ("condition", "message"),
     [
         ("agee < 65", "Did you mean 'age'"),
-        ("age <", "not a SQL condition"),
-        ("true); SELECT (1", "not a SQL condition"),
+        ("age <", "not a SQL expression"),
+        ("true); SELECT (1", "not a SQL expression"),
         ("age > (SELECT count(*) FROM read_csv('patients.csv'))", "no query inside"),
         ("age > avg(age) OVER ()", "no query inside"),
         ("age > avg(age)", "cannot be worked out"),

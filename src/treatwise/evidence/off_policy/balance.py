@@ -20,6 +20,7 @@ from treatwise.evidence.off_policy.targets import conduct
 from treatwise.planning.trajectories.courses import carried, earlier
 from treatwise.planning.trajectories.history import LAST_CHANGE, LATEST_SCORE
 from treatwise.planning.trajectories.screening import later_scores, learn_history
+from treatwise.practice.features.inputs import Input
 
 MOST_IMBALANCE = 0.1
 """The customary limit of a standardised difference after weighting (Austin 2009)."""
@@ -44,10 +45,7 @@ def check_balance(estimation: Estimation) -> Balance:
     history = learn_history(courses, cross_fit.utility.outcome, cross_fit.utility.plan.every)
     inputs, starts = history.inputs(courses, *cell), np.flatnonzero(np.diff(cell[0], prepend=-1))
     names = np.array(
-        [
-            each.name if each.name == each.fact else f"{each.fact}: {each.name or 'missing'}"
-            for each in inputs.columns
-        ]
+        [_named(each, events) for each, events in zip(inputs.columns, history.of_events(inputs), strict=True)]
     )
     values = _within_visits(inputs.values, cell[1])
 
@@ -93,6 +91,10 @@ def check_balance(estimation: Estimation) -> Balance:
         differences(weights, reaching * going, predictive, MOST_IMBALANCE, unexplained),
         differences(ratio, going * observed, earlier_scores, MOST_BACKWARD_EFFECT, earlier_scores),
     )
+
+
+def _named(column: Input, of_events: bool) -> str:
+    return f"{column.fact}: {column.name or 'missing'}" if of_events or column.categorical else column.name
 
 
 def _critical(tests: int) -> float:

@@ -90,13 +90,15 @@ def frontier(points: Mapping[str, tuple[float, float]]) -> tuple[Strategy, ...]:
 
 
 def sampling_draws(
-    scores: Annotated[Array, "patient figure"], draws: int, seed: int
+    influence: Annotated[Array, "patient figure"], draws: int, seed: int
 ) -> Annotated[Array, "draw figure"]:
-    """Draws of the scores' means from their joint normal sampling distribution. A constant stays exact."""
-    covariance = np.cov(scores, rowvar=False) / len(scores)
+    """Draws of the influence values' means from their joint normal sampling distribution. A constant stays exact."""
+    # In standard deviations, since points and money may be many orders of magnitude apart.
+    scale = influence.std(0)
+    covariance = np.cov(influence / np.where(scale > 0, scale, 1), rowvar=False) / len(influence)
     random = np.random.default_rng(seed)
-    drawn = random.multivariate_normal(scores.mean(0), covariance, draws, method="eigh", check_valid="ignore")
-    return np.where(covariance.diagonal() > 0, drawn, scores.mean(0))
+    drawn = random.multivariate_normal(0 * scale, covariance, draws, method="eigh", check_valid="ignore")
+    return np.asarray(influence.mean(0) + scale * drawn)
 
 
 def acceptability(

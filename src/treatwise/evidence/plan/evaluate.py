@@ -10,10 +10,11 @@ import numpy as np
 from treatwise.arrays import Array
 from treatwise.errors import TreatwiseError
 from treatwise.evidence.disclosure import Ledger, in_tens
-from treatwise.evidence.off_policy.cross_fit import Choices
+from treatwise.evidence.off_policy.cross_fit import Choices, CrossFit
 from treatwise.evidence.off_policy.estimation import Estimation, Tried
 from treatwise.evidence.off_policy.gains import Comparison
 from treatwise.evidence.off_policy.results import Values
+from treatwise.evidence.plan.contrasts import contrasts
 from treatwise.evidence.plan.economics import weigh_costs
 from treatwise.evidence.plan.folds import HeldOutPlans, Parts, fit_folds
 from treatwise.evidence.plan.forecasts import forecast_skill
@@ -31,6 +32,7 @@ from treatwise.planning.paper.model import PaperModel
 from treatwise.planning.paper.personal import Classifier
 from treatwise.planning.planner import Planner
 from treatwise.planning.policies.baselines import Uniform
+from treatwise.planning.policies.written import Written, read_policies
 from treatwise.planning.protocols import Evaluation
 from treatwise.planning.statespace.forecasts import Forecasts
 from treatwise.planning.trajectories.courses import Courses, Ending
@@ -99,7 +101,9 @@ def evaluate_plan(
     judged = judge_plans(held, repeat=not (parts or planner))
     found = judged.judgement
     models, papers, findings = _follow_paper(held)
-    tried = {"planned": judged.plan} | _try_policies(estimation, papers)
+    tried = (
+        {"planned": judged.plan} | dict(_try_written(study, cross_fit)) | _try_policies(estimation, papers)
+    )
     labels = {
         f"always {name}": always_label(cross_fit.utility, place) for place, name in enumerate(plan.actions)
     }
@@ -130,6 +134,7 @@ def evaluate_plan(
         engine=Counter(each.engine.account for each in held.planners).most_common(1)[0][0],
         balance=judged.balance,
         harm_possible=found.harm_possible,
+        contrasts=tuple(contrasts({key: each.robust for key, each in tried.items()})),
     )
     return evidence, forecasts
 
@@ -153,6 +158,13 @@ def _follow_paper(held: HeldOutPlans) -> tuple[list[PaperModel], dict[str, Choic
         return models, {name: cross_fit.follow([each[name] for each in policies]) for name in policies[0]}, []
     except TreatwiseError as error:
         return [], {}, [Finding("no_paper_policies", f"The paper's policies are left out. {error}", "note")]
+
+
+def _try_written(study: Study, cross_fit: CrossFit) -> Iterator[tuple[str, Tried]]:
+    """Each has regressions of its own, whose terms include its choices."""
+    for name, rule in read_policies(study.policies).items():
+        choices = cross_fit.follow([Written(rule, model) for model in cross_fit.models])
+        yield name, Estimation(cross_fit, replace(choices, inflation=1.0)).plan
 
 
 def _try_policies(estimation: Estimation, papers: dict[str, Choices]) -> dict[str, Tried]:

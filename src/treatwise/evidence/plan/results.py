@@ -29,6 +29,16 @@ class PolicyEvidence(Values):
 
 
 @dataclass(frozen=True)
+class Contrast:
+    """Differences that are positive where `policy` does better than the one that it is set `against`."""
+
+    policy: str
+    against: str
+    outcome: Estimate
+    net_benefit: Estimate
+
+
+@dataclass(frozen=True)
 class Sensitivity:
     """The plan's net-benefit gain as one assumption fails by each of `strengths`, measured in `unit`.
 
@@ -141,7 +151,7 @@ class ForecastSkill:
 class PlanEvidence:
     """Everything but `ground_truth` is estimated from held-out records; that alone holds simulated figures.
 
-    `policies` has "planned", "usual", "always <action>", "random", and the paper's policies. `needed` says
+    `policies` has "planned", "usual", "always <action>", "random", the paper's and the study's own. `needed` says
     what data would settle a verdict of `not shown`. `gain_with_usual_endings` is the net-benefit gain if
     clinicians go on deciding when care ends, and None in a study with no stop action. `engine` says what made
     the plan, and why. `harm_possible` says that some reading of the records finds it worse, though that is not shown.
@@ -168,3 +178,4 @@ class PlanEvidence:
     engine: str
     balance: Balance
     harm_possible: bool
+    contrasts: tuple[Contrast, ...]

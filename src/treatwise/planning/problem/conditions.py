@@ -16,6 +16,7 @@ from treatwise.records.records import Code, Column
 from treatwise.study.plan import Plan
 
 _SITUATION = ("score", "visit", "previous_action")
+_INTAKE = (np.zeros(1), np.zeros(1, dtype=int), np.full(1, NO_ACTION))
 _MOST_TABULATED = 10_000
 _NAMES = f"Use the patients' features, the events' columns or tests, or {', '.join(_SITUATION)}."
 
@@ -39,8 +40,18 @@ def facts_at(
     plan: Plan, courses: Courses, patient: Array, visit: Array, familiar: Sequence[Code] = ()
 ) -> Facts:
     """The features, and whatever events the conditions name, as they were at these visits."""
+    return named_facts(_conditions(plan).values(), courses, patient, visit, familiar)
+
+
+def named_facts(
+    expressions: Iterable[Expression],
+    courses: Courses,
+    patient: Array,
+    visit: Array,
+    familiar: Sequence[Code] = (),
+) -> Facts:
     facts = {name: column.take(patient) for name, column in courses.features.items()}
-    if courses.chart and (names := _beyond_features(_conditions(plan).values(), courses)):
+    if courses.chart and (names := _beyond_features(expressions, courses)):
         facts |= {name: never_recorded(name, courses.chart, len(patient)) for name in names}
         facts |= event_facts(names, courses.chart, patient, visit, familiar)
     return facts
@@ -61,7 +72,7 @@ def permitted(
     conditions = _conditions(plan)
     if not conditions:
         return np.ones((*(1,) * score.ndim, len(plan.actions)), dtype=bool)
-    known, needed = _columns(plan, facts, score, visit, previous), dict[str, Column]()
+    known, needed = sql_columns(plan, facts, score, visit, previous), dict[str, Column]()
     for condition in conditions.values():
         if not condition.names <= known.keys():
             condition.check(known, _NAMES)
@@ -90,21 +101,22 @@ def barred_by_rules(
 
 def check_rules(plan: Plan, courses: Courses) -> None:
     """Refuse a condition that names what these records lack, or that cannot be worked out for them."""
-    conditions, intake = (
-        _conditions(plan).values(),
-        (np.zeros(1), np.zeros(1, dtype=int), np.full(1, NO_ACTION)),
-    )
+    permitted(plan, check_names(plan, list(_conditions(plan).values()), courses), *_INTAKE)
+
+
+def check_names(plan: Plan, expressions: Sequence[Expression], courses: Courses) -> Facts:
+    """Refuse a name or a category that these records lack. Returns the facts at intake."""
     facts, others = dict(courses.features), dict[str, Column]()
-    if courses.chart and (names := _beyond_features(conditions, courses)):
+    if courses.chart and (names := _beyond_features(expressions, courses)):
         facts |= event_facts(names, courses.chart, np.arange(len(courses)), np.zeros(len(courses), dtype=int))
         codes = zip(courses.chart.log.records.codes, courses.chart.log.codes, strict=True)
         others = {name: Column(np.zeros(1)) for code, held in codes if held for name in names_of(code)}
-    for condition in conditions:
-        condition.check(others | _columns(plan, facts, *intake), _NAMES)
-    permitted(plan, facts, *intake)
+    for each in expressions:
+        each.check(others | sql_columns(plan, facts, *_INTAKE), _NAMES)
+    return facts
 
 
-def _columns(plan: Plan, facts: Facts, score: Array, visit: Array, previous: Array) -> dict[str, Column]:
+def sql_columns(plan: Plan, facts: Facts, score: Array, visit: Array, previous: Array) -> dict[str, Column]:
     across = (-1, *(1,) * (score.ndim - 1))
     known = {
         name.lower(): Column(each.values.reshape(across), each.categories) for name, each in facts.items()

@@ -111,10 +111,10 @@ def read_expression(title: str, text: str) -> Expression:
     try:
         duckdb.SQLExpression(text)
     except duckdb.Error as error:
-        raise TreatwiseError(f"{title} is not a SQL condition: {str(error).splitlines()[0]}") from error
+        raise TreatwiseError(f"{title} is not a SQL expression: {str(error).splitlines()[0]}") from error
     nodes = list(_nodes(_tree(text)))
     if nodes[0]["error"] or any(node.get("class") in ("SUBQUERY", "WINDOW", "STAR") for node in nodes):
-        raise TreatwiseError(f"{title} must be one condition on this patient, with no query inside it.")
+        raise TreatwiseError(f"{title} must be one expression on this patient, with no query inside it.")
     names = frozenset(_name(node) for node in nodes if node.get("class") == "COLUMN_REF")
     literals = tuple((name, literal["text"]) for name, literal in _compared(nodes))
     return Expression(title, text, names, literals, any(node.get("class") == "FUNCTION" for node in nodes))
