@@ -32,8 +32,8 @@ from treatwise.demo.clinic_files import write_clinic
 from treatwise.demo.registry import write_registry
 from treatwise.model.fitting import fit_model
 from treatwise.records.facts import columns_of
-from treatwise.service.store import Entry, Store, stamp
-from treatwise.service.tables import SHOWN
+from treatwise.service.store import Store, stamp
+from treatwise.service.tables import ENTRIES, FORECASTS, RESPONSES, SHOWN, open_database
 
 sys.path.append(str(ROOT))
 from tests.service.cds import health_record
@@ -77,6 +77,15 @@ def hook(patient, **more):
     return "/cds-services/patient-view", call
 
 
+def entry(study, patient):
+    rows = (
+        {"outcome": [{"time": 1, "score": 12}]}
+        if study.plan
+        else {"visit": [{"time": "2020-01-02", "ecog": "1"}]}
+    )
+    return {"patient": str(patient), "rows": rows}
+
+
 def work(study, ids, posted):
     """Each kind of request by its name and number of clients: the paths, with a body for a POST."""
     some = np.random.default_rng(0).choice(ids, REQUESTS // 2)
@@ -85,6 +94,8 @@ def work(study, ids, posted):
         ("Posted history", 1): posted,
         ("Posted history", 20): posted if len(ids) < LARGE else [],
         ("Patient page", 1): pages[: REQUESTS // 4],
+        ("Entering a record", 1): [("/api/rows", entry(study, each)) for each in some[: REQUESTS // 4]],
+        ("Patient page, with entries", 1): pages[: REQUESTS // 4],
         ("CDS Hooks", 1): hooks[: REQUESTS // 4],
         ("CDS Hooks", 20): hooks,
         ("Worklist", 1): [(f"/?page={page % 2 + 1}", None) for page in range(REQUESTS // 10)],
@@ -104,16 +115,24 @@ def fill(database, earlier_database, study, ids):
         for place, each in enumerate(ids)
     ]
     entered = {"outcome": [{"time": 0, "score": 12}]} if study.plan else {"visit": [{"time": "2020-01-01"}]}
-    response = {"caller": "ann", "outcome": "overridden", "reason": "other", "chosen": '["therapy"]'}
     forecast = {"time": 14, "observed": 12, "mean": 13, "low": 9, "high": 17}
-    third = shown[::3]
-    with closing(Store(database, study.name)) as store:
-        store.keep_shown(shown)
-        store.keep(
-            [Entry(row["patient"], "rows", entered, "ann") for row in third],
-            [response | {"key": row["id"], "shown": row["id"], "made": row["made"]} for row in third],
-            [forecast | {name: row[name] for name in ("patient", "made", "model")} for row in third],
-        )
+    third = [row | {"caller": "ann", "slot": "decision", "act": row["id"]} for row in shown[::3]]
+    response = {"outcome": "overridden", "reason": "other", "chosen": '["therapy"]'}
+    tables = {
+        SHOWN: shown,
+        RESPONSES: [row | response | {"key": row["id"], "shown": row["id"]} for row in third],
+        ENTRIES: [
+            *(row | {"slot": "rows", "rows": json.dumps(entered), "response": None} for row in third),
+            *(row | {"rows": "{}", "response": row["id"]} for row in third),
+        ],
+        FORECASTS: [row | forecast for row in third],
+    }
+    engine = open_database(database, study.name, create=True)
+    with engine.begin() as connection:
+        for table, rows in tables.items():
+            columns = rows[0].keys() & set(table.c.keys())
+            connection.execute(table.insert(), [{name: row[name] for name in columns} for row in rows])
+    engine.dispose()
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -22,6 +22,9 @@ from treatwise.model.fitting import fit_model
 from treatwise.service.serving import prepare
 from treatwise.service.settings import ServiceSettings
 from treatwise.service.store import Store
+from treatwise.service.tables import ENTRIES, FORECASTS, RESPONSES, SHOWN, WATCHED
+from treatwise.service.visits.journal import standing_in
+from treatwise.service.worklist import Worklist
 
 
 @dataclass(frozen=True)
@@ -64,18 +67,38 @@ class Client(httpx.Client):
     def advice(self, patient, **question):
         return self.send_json("recommendations", patient=patient, **question)
 
+    def entries(self):
+        """Those that stand, and add rows to a record."""
+        return [entry for entry in standing_in(self.service.store.journals()) if entry.rows]
+
+    def monitoring(self):
+        return self.get("/api/monitoring").json()
+
+    def emptied(self):
+        """The service as if its database were new, which is quicker than starting another."""
+        watcher, served = self.service.watcher, self.service.watcher.served
+        with self.service.store._writing() as connection:
+            for table in (ENTRIES, RESPONSES, SHOWN, FORECASTS, WATCHED):
+                connection.execute(table.delete())
+        watcher.served = replace(served, worklist=Worklist(served.model, served.records))
+        return self
+
     def rows(self, table):
         return self.service.store.select(sql.select(table))
 
 
 @contextmanager
-def running(fitted, folder, settings=None, **options):
+def running(fitted, folder, settings=None, database=None, port=0, **options):
     """A client of the service in a thread. `client.service` is its inside, and `client.local` its socket."""
-    database, settings = str(folder / "service.sqlite"), ServiceSettings.model_validate(settings or {})
-    server, listener, address = prepare(fitted.model, fitted.study, database, settings, "127.0.0.1", 0)
+    database, settings = (
+        database or str(folder / "service.sqlite"),
+        ServiceSettings.model_validate(settings or {}),
+    )
+    server, listener, address = prepare(fitted.model, fitted.study, database, settings, "127.0.0.1", port)
     thread = threading.Thread(target=server.run, args=([listener],))
     thread.start()
     try:
+        wait_for(lambda: server.started)
         with Client(address, **options) as client:
             client.service, client.database = server.config.app.state.service, database
             client.local = f"http://127.0.0.1:{listener.getsockname()[1]}"
@@ -117,7 +140,7 @@ def wait_for(condition):
     deadline = time.monotonic() + 60
     while not condition():
         assert time.monotonic() < deadline, "it did not happen within a minute"
-        time.sleep(0.05)
+        time.sleep(0.01)
 
 
 @contextmanager
@@ -129,6 +152,10 @@ def stand_in(answer):
             self.body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
             server.requests.append(self)
             found = answer(self)
+            with suppress(ConnectionError):  # the caller may have given up waiting
+                self.reply(found)
+
+        def reply(self, found):
             self.send_response(404 if found is None else 302 if isinstance(found, str) else 200)
             if isinstance(found, str):
                 self.send_header("Location", found)
@@ -147,6 +174,15 @@ def stand_in(answer):
             yield server
         finally:
             server.shutdown()
+
+
+PROXY_SECRET = "a secret that only the proxy knows"
+BEHIND_A_PROXY = {"proxy": {"addresses": ["127.0.0.1"], "user_header": "X-User", "groups_header": "X-Groups"}}
+
+
+def as_user(name, groups=""):
+    """The headers that the proxy adds."""
+    return {"X-User": name, "X-Groups": groups, "X-Treatwise-Proxy-Secret": PROXY_SECRET}
 
 
 class Signer:

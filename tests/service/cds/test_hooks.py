@@ -23,6 +23,7 @@ from tests.service.cds.health_record import (
     search,
     write_study,
 )
+from tests.service.page.tab import Tab
 from tests.service.running import Fitted, Signer, running, stand_in
 from treatwise.service.cds.cards import _text
 from treatwise.service.tables import RESPONSES, SHOWN
@@ -30,41 +31,7 @@ from treatwise.service.tables import RESPONSES, SHOWN
 SANDBOX = "https://sandbox.example"
 
 
-@pytest.fixture(scope="module")
-def today(clinic):
-    return charts(clinic.study.parent)
-
-
-@pytest.fixture(scope="module")
-def on_fhir(clinic, today, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("fhir")
-    past = write_study(folder, charts(clinic.study.parents[1], days_ago=200))
-    return Fitted.of(folder, past, write_study(folder / "today", today)).judged(folder, "better")
-
-
-@pytest.fixture(scope="module")
-def expected(on_fhir):
-    """One at a time, as the service answers: a batch may round the last digit of a probability otherwise."""
-    model = treatwise.load_model(on_fhir.model)
-    records = model.read(treatwise.load_study(on_fhir.study))
-    return {each: model.recommend(records, each, explain=False)[0] for each in records.ids}
-
-
-@pytest.fixture(scope="module")
-def departing(today, expected):
-    """The chart of a patient part-way through care, for whom the plan is clear and is not the usual."""
-    return next(
-        today[name]
-        for name, each in expected.items()
-        if each.plan.basis == "plan"
-        and not each.plan.options[-1].allowed
-        and each.plan.visit >= 2
-        and not each.plan.flags
-        and each.time == str(date.today())
-    )
-
-
-@pytest.fixture(scope="module")
+@pytest.fixture
 def ehr(on_fhir, tmp_path_factory):
     with connected(on_fhir, tmp_path_factory.mktemp("ehr"), origins=[SANDBOX]) as ehr:
         yield ehr
@@ -75,7 +42,7 @@ def test_discovery_asks_for_what_the_study_reads(ehr):
     check_no_empty_field(ehr.services)
     assert ehr.services["order-select"]["prefetch"] == {
         "patient": "Patient/{{context.patientId}}",
-        "observation": "Observation?patient={{context.patientId}}&code=" + SCORE,
+        "observation": "Observation?patient={{context.patientId}}&combo-code=" + SCORE,
         "medicationrequest": "MedicationRequest?patient={{context.patientId}}&_include=MedicationRequest:medication"
         "&_include:iterate=Medication:ingredient",
     }
@@ -89,6 +56,9 @@ def test_wrong_expired_and_replayed_tokens_get_a_bare_401(ehr):
         spent,
         ehr.token(path, exp=now - 60),
         ehr.token(path, iat=now + 600),
+        ehr.token(path, iat=now - 600),
+        ehr.token(path, iat=now - 86_400),
+        jwt.encode(claims, ehr.signer.key, "ES384"),
         ehr.token(f"{path}/patient-view"),
         ehr.token(path, iss="https://other.example/"),
         *(ehr.token(path, **{name: None}) for name in ("jti", "exp", "iat", "aud")),
@@ -163,6 +133,10 @@ def test_an_order_is_suggested_only_when_the_plan_is_shown_better(
     }
     with connected(on_fhir.judged(tmp_path, verdict, stale), tmp_path, orders=orders) as ehr:
         cards = [ehr.card(departing), ehr.card(departing, order(departing[0]["id"], "end treatment"))]
+        page = Tab(ehr.client, departing[0]["id"])
+    assert ("verdict good" in page.html) == (verdict == "better" and not stale)
+    assert ("primary" in page.offers("Accept")[0]["class"]) == (verdict == "better" and not stale)
+    assert ("The earlier finding" in page.text.partition("Accept:")[0]) == stale
     if verdict == "better" and not stale:
         (suggestion,) = cards[0]["suggestions"]
         assert suggestion["label"] == action
@@ -180,7 +154,7 @@ def test_a_fragile_verdict_is_told_beside_the_advice_everywhere(on_fhir, ehr, de
         page = weak.client.get("/patient", params={"id": patient}).text
         evidence = weak.client.advice(patient)["recommendation"]["evidence"]
     assert "fragile" in card["summary"] and why in card["detail"].partition("\n")[0]
-    assert warning["indicator"] == "warning" and "fragile" in warning["suggestions"][0]["label"]
+    assert warning["indicator"] == "warning" and "suggestions" not in card | warning
     assert page.index("is fragile") < page.index(why) < page.index("Accept:") and "verdict good" not in page
     assert (evidence["verdict"], evidence["fragile"], evidence["detail"]) == ("better", True, why)
 
@@ -193,6 +167,78 @@ def test_a_selected_order_is_remarked_on_only_if_it_departs_from_the_plan(ehr, d
     card = ehr.card(departing, order(patient, plan.usual_action.upper()))
     assert card["summary"].startswith(f"Plan: {plan.action} (") and card["indicator"] == "info"
     assert ehr.card(departing, order(patient, "end treatment"))["indicator"] == "warning"
+
+
+def test_an_order_is_the_same_however_it_names_its_drug(on_fhir, departing, tmp_path):
+    patient, coding = departing[0]["id"], {"system": "urn:drugs", "code": "9"}
+    drugs = {
+        "named": {"resourceType": "Medication", "id": "named", "code": {"text": "end treatment"}},
+        "coded": {"resourceType": "Medication", "id": "coded", "code": {"coding": [coding]}},
+    }
+    orders = {"end treatment": [{"resource": "MedicationRequest", "display": "Taper", **coding}]}
+
+    def referring(reference, **more):
+        draft = order(patient, "", medicationReference={"reference": reference, **more})
+        return {key: value for key, value in draft.items() if key != "medicationCodeableConcept"}
+
+    with (
+        stand_in(lambda request: drugs.get(request.path.removeprefix("/Medication/"))) as fhir,
+        connected(on_fhir, tmp_path, fhir_servers=[fhir.url], orders=orders) as ehr,
+    ):
+        access = {"fhirServer": fhir.url, "fhirAuthorization": {"access_token": "granted"}}
+        warning = ehr.card(departing, order(patient, "end treatment"))["summary"]
+        cards = [ehr.card(departing, referring("Medication/absent", display="end treatment"))]
+        for name, drug in drugs.items():
+            cards += [
+                ehr.card(departing, referring(f"#{name}") | {"contained": [drug]}),
+                ehr.card(departing, referring(f"Medication/{name}"), **access),
+                ehr.card(departing, referring(f"{fhir.url}/Medication/{name}"), **access),
+                ehr.card(departing, referring(f"Medication/{name}"), beside=[drug]),
+            ]
+        assert [card and card["summary"] for card in cards] == [warning] * 9 and "does not offer" in warning
+        assert ehr.call(departing, referring("Medication/named")).status_code == 412
+
+
+def test_a_score_that_is_a_component_is_searched_for_and_read(ehr, departing):
+    def as_component(resource):
+        if resource["resourceType"] != "Observation":
+            return resource
+        part = {name: resource[name] for name in ("code", "valueQuantity")}
+        rest = {name: value for name, value in resource.items() if name not in part}
+        return {**rest, "code": {"coding": [{"code": "44249-1"}]}, "component": [part]}
+
+    assert ehr.card(list(map(as_component, departing)))["detail"] == ehr.card(departing)["detail"]
+
+
+def test_an_order_not_to_give_something_gets_no_card(ehr, departing):
+    draft = order(departing[0]["id"], "end treatment")
+    request = {**draft, "resourceType": "ServiceRequest", "code": {"text": "end treatment"}}
+    for each in (draft, request):
+        assert ehr.card(departing, each | {"doNotPerform": False})["indicator"] == "warning"
+        assert ehr.card(departing, each | {"doNotPerform": True}) is None
+
+
+def test_what_is_left_out_of_a_history_needs_no_medication(ehr, departing):
+    referring = order(
+        departing[0]["id"], "", medicationReference={"reference": "Medication/1"}, authoredOn="2020-01-01"
+    )
+    detail = ehr.card(departing)["detail"]
+    for void in ({"status": "entered-in-error"}, {"status": "cancelled"}, {"doNotPerform": True}):
+        assert ehr.card([*departing, referring | void])["detail"] == detail
+
+
+def test_a_decision_or_a_lasting_override_ends_the_suggestion(ehr, departing, expected):
+    patient, plan = departing[0]["id"], expected[departing[0]["id"]].plan
+    card = ehr.card(departing)
+    why = {"reason": {"code": "contraindication"}}
+    ehr.feedback({"card": card["uuid"], "outcome": "overridden", "overrideReason": why})
+    again = ehr.card(departing)
+    assert "suggestions" not in again and f"overrode {plan.action}: contraindicated" in again["detail"]
+    tab = Tab(ehr.client, patient)
+    assert "Contraindicated" in tab.timeline[0] and "Practitioner/7" in tab.timeline[0]
+    tab.press("Record the override", action=plan.usual_action, reason="contraindication")
+    assert ehr.card(departing) is None and ehr.card(departing, order(patient, plan.usual_action)) is None
+    assert ehr.client.monitoring()["overall"]["decisions"] == 1
 
 
 def test_a_course_that_lapsed_long_ago_gets_no_card(ehr, clinic, departing):
