@@ -11,6 +11,8 @@ import pytest
 
 from tests.service.running import process, stored, wait_for
 from treatwise.errors import TreatwiseError
+from treatwise.records.clock import Clock
+from treatwise.records.zones import AS_WRITTEN, Zone
 from treatwise.service.store import Store
 from treatwise.service.tables import ENTRIES, RESPONSES, SHOWN, VERSION
 from treatwise.service.visits.journal import Entry
@@ -97,3 +99,19 @@ def test_other_databases_are_refused_and_left_alone(tmp_path, clinic):
     with pytest.raises(TreatwiseError, match="not a database"):
         Store(other, "study")
     assert (tmp_path / clinic.model.name).read_bytes() == clinic.model.read_bytes()
+
+
+@pytest.mark.parametrize("zone", [Zone("America/Chicago"), Zone("-08:00", own_offsets=True)])
+def test_entered_times_of_day_are_never_read_in_another_zone(tmp_path, zone):
+    def holding(time):
+        store = Store(str(tmp_path / f"{len(time)}.sqlite"), "study")
+        store.append([Entry("A", "rows", {"labs": [{"time": time}]}, "someone")])
+        return closing(store)
+
+    with holding("2024-03-01") as store:
+        store.keep_zone(Clock(dated=True, zone=zone))
+    with holding("2024-03-01T02:00:00") as store:
+        with pytest.raises(TreatwiseError, match="in the zone UTC"):
+            store.keep_zone(Clock(dated=True, zone=zone))
+        store.keep_zone(Clock(dated=True))
+        store.keep_zone(Clock(dated=True, zone=AS_WRITTEN))

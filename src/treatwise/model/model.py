@@ -20,7 +20,13 @@ from treatwise.model.recommendation import Recommendation
 from treatwise.model.standing import Standing
 from treatwise.model.storage.file import Stored, digest, read_model_file, write_model_file
 from treatwise.model.storage.schema import MODEL
-from treatwise.model.usual_practice import find_cluster, for_the_dead, starts_within, usual_practice
+from treatwise.model.usual_practice import (
+    find_cluster,
+    for_the_dead,
+    moments_asked,
+    starts_within,
+    usual_practice,
+)
 from treatwise.parallel import run_each
 from treatwise.planning.planner import Planner
 from treatwise.practice.explain.familiarity import (
@@ -249,11 +255,8 @@ class Model:
         dead = death_times(records) <= (np.inf if at is None else at)
         records, starts = without_follow_up(records), None
         if self.practice:
-            default = self.practice.pace.default_time(records)
-            time = default if time is None else np.where(np.isnan(time), default, time)
-            known = records if at is not None else as_known_now(records, time)
-            timeline = Timeline(as_known_at(known, time), np.arange(len(records)), time)
-            inputs = self.practice.inputs(timeline)
+            timeline = moments_asked(self.practice, records, time, at is not None)
+            time, inputs = timeline.time, self.practice.inputs(timeline)
             starts = starts_within(self.practice.timing, inputs, timeline)
             unfamiliar = [
                 a + b for a, b in zip(unfamiliar, unfamiliar_history(self.practice, timeline), strict=True)

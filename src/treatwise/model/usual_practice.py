@@ -16,8 +16,11 @@ from treatwise.practice.features.timeline import Timeline
 from treatwise.practice.hierarchy import Hierarchy
 from treatwise.practice.predictor import Predictor
 from treatwise.practice.regimens import likeliest
+from treatwise.practice.therapies import TherapyPractice
 from treatwise.practice.timing.model import Timing
 from treatwise.records.records import Records
+from treatwise.records.rules import as_known_at
+from treatwise.records.same_day import as_known_now
 from treatwise.study.names import category_key
 
 
@@ -72,6 +75,14 @@ def usual_practice(
             tuple(Regimen(predictor.regimens[each], round(chance, 6)) for each, chance in regimens if chance),
             Grounds(condition, never_treated, given, likely, predictor.conformal.coverage, reasons, similar),
         )
+
+
+def moments_asked(practice: TherapyPractice, records: Records, time: Array | None, stated: bool) -> Timeline:
+    """A moment for each patient. Unless its `time` was `stated`, it is the present, and every event so far counts."""
+    default = practice.pace.default_time(records)
+    time = default if time is None else np.where(np.isnan(time), default, time)
+    known = records if stated else as_known_now(records, time)
+    return Timeline(as_known_at(known, time), np.arange(len(records)), time)
 
 
 def starts_within(timing: Timing | None, inputs: Inputs, timeline: Timeline) -> list[tuple[Start, ...]]:

@@ -48,6 +48,7 @@ def create_app(model: Path, study: Path, database: str, settings: ServiceSetting
     check_cds(settings.cds, watcher.served, fhir_study)
     _check_sites(settings, watcher.served)
     store, metrics = Store(database, watcher.served.study.name), Metrics()
+    store.keep_zone(watcher.served.model.schema.clock)
     client = httpx.AsyncClient(timeout=_SECONDS_FOR_A_CALL)
     identities = Identities(settings, local, store, client)
     app = FastAPI(
@@ -102,6 +103,8 @@ def _swapping(store: Store, old: Served | None, new: Served) -> None:
 
     A database that cannot be written to is for `/health` to report; the next load counts the same scores.
     """
+    if old:
+        store.keep_zone(new.model.schema.clock)
     with suppress(TreatwiseError, SQLAlchemyError):
         take_over(store, new, old.model if old else None)
     with suppress(TreatwiseError):

@@ -22,6 +22,7 @@ _LAYOUT_2 = (
     "ALTER TABLE treatwise_shown ADD revision BIGINT",
     "ALTER TABLE treatwise_shown ADD counted BOOLEAN",
     "DROP INDEX IF EXISTS treatwise_shown_period",
+    "CREATE TABLE treatwise_zone (name TEXT NOT NULL)",
     "CREATE TABLE treatwise_probe (filler TEXT NOT NULL)",
     "CREATE TABLE treatwise_models (version TEXT NOT NULL PRIMARY KEY, made TEXT NOT NULL)",
     "CREATE TABLE treatwise_watched (model TEXT NOT NULL, patient TEXT NOT NULL,"

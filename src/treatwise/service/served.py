@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
-from datetime import UTC, date, datetime
 from functools import cached_property
 from pathlib import Path
 
@@ -122,9 +121,10 @@ class Watcher:
 
     def __init__(self, model: Path, study: Path) -> None:
         self._model, self._study = model, study
-        self._tried = self._seen = self._state(load_study(study))
+        files = self._state(load_study(study))
         self._retry_at = math.inf
         self.served = replace(self._load(), loaded=stamp())
+        self._tried = self._seen = files, self._today()
 
     @property
     def stale(self) -> bool:
@@ -136,7 +136,7 @@ class Watcher:
         # A folder of many files is looked at less often, to leave the processor to callers.
         while not stop.wait(max(SECONDS_BETWEEN_LOOKS, 20 * looking)):
             began = time.thread_time()
-            earlier, self._seen = self._seen, self._state(self.served.study)
+            earlier, self._seen = self._seen, (self._state(self.served.study), self._today())
             looking = time.thread_time() - began
             if self._seen == earlier and (self._seen != self._tried or time.monotonic() > self._retry_at):
                 self._tried = self._seen
@@ -160,6 +160,9 @@ class Watcher:
             self.served, self._retry_at = replace(new, loaded=stamp()), math.inf
             _log.info("Now serving model %s, with %s patients.", new.model.version, f"{len(new.records):,}")
 
+    def _today(self) -> float:
+        return self.served.records.clock.now() // 1
+
     def _load(self) -> Served:
         return Served.of(load_model(self._model), load_study(self._study))
 
@@ -175,7 +178,7 @@ class Watcher:
             states = [(file, file.stat().st_mtime_ns) for file in (self._model, *files) if file.exists()]
         except OSError:
             states = []
-        return (*states, period, date.today(), datetime.now(UTC).date())
+        return (*states, period)
 
 
 class _Unfit(Exception):

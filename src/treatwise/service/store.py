@@ -15,6 +15,8 @@ from importlib import import_module
 import sqlalchemy as sql
 from sqlalchemy.exc import SQLAlchemyError
 
+from treatwise.errors import TreatwiseError
+from treatwise.records.clock import Clock
 from treatwise.service.tables import (
     ENTRIES,
     FORECASTS,
@@ -24,9 +26,10 @@ from treatwise.service.tables import (
     SHOWN,
     TOKENS,
     WATCHED,
+    ZONE,
     open_database,
 )
-from treatwise.service.visits.journal import EMPTY, Entry, Journal, Response, Row
+from treatwise.service.visits.journal import EMPTY, Entry, Journal, Response, Row, standing_in
 
 _MOST_IN_A_QUERY = 1000
 _PROBE_BYTES = 2**15
@@ -103,6 +106,25 @@ class Store:
 
     def keep_model(self, version: str, watched: Sequence[Row]) -> None:
         self._add({MODELS: [{"version": version, "made": stamp()}], WATCHED: watched})
+
+    def keep_zone(self, clock: Clock) -> None:
+        """Refuses a clock by which the times of day that were entered would be other moments."""
+        kept = next(iter(self.select(ZONE.select())), None)
+        old, new = kept.name if kept else "UTC", "" if clock.zone.own_offsets else clock.zone.name
+        if not clock.dated or (kept and old == new):
+            return
+        if old and clock.zone.name not in (None, old):
+            times = (
+                time for entry in standing_in(self.journals()) if entry.rows for time in entry.times(clock)
+            )
+            if any(time % 1 > 0 for time in times):
+                raise TreatwiseError(
+                    f"The service's database holds times of day in the zone {old}, and this model's is another.",
+                    f'Set time_zone = "{old}" in the study and fit again, or give another database.',
+                )
+        with self._writing() as connection:
+            connection.execute(ZONE.delete())
+            connection.execute(ZONE.insert(), {"name": new})
 
     def keep_forecasts(self, forecasts: Sequence[Row]) -> None:
         """A score's first forecast stands, because a later model may have learned from that score."""

@@ -92,6 +92,8 @@ WATCHED = _table(
     "watched", *_text("model", "patient"), *_numbers("scored"), sql.PrimaryKeyConstraint("model", "patient")
 )
 MODELS = _table("models", sql.Column("version", sql.Text, primary_key=True), *_text("made"))
+# The zone that times with an offset are moved to before they are entered; empty if they stay as written.
+ZONE = _table("zone", *_text("name"))
 PROBE = _table("probe", *_text("filler"))
 TOKENS = _table(
     "tokens", sql.Column("key", sql.Text, primary_key=True), sql.Column("expires", sql.Double, index=True)

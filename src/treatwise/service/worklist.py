@@ -12,9 +12,12 @@ import pyarrow.compute as pc
 
 from treatwise.arrays import Array
 from treatwise.model.model import Model
+from treatwise.model.usual_practice import moments_asked, starts_within
 from treatwise.planning.advice.advising import find_waiting
 from treatwise.planning.planner import Planner
 from treatwise.planning.trajectories.courses import Ending
+from treatwise.practice.therapies import TherapyPractice
+from treatwise.records.follow_up import death_times, without_follow_up
 from treatwise.records.records import Column, Records
 from treatwise.records.table import as_numpy
 from treatwise.service.access.roles import Sites
@@ -24,18 +27,24 @@ from treatwise.service.visits.journal import DECISION, SCORE, Journals
 NEW_RECORD = "new_record"
 FLAGGED, OPEN, CLOSED, WITHDRAWN = range(4)
 _PATIENTS_AT_ONCE = 5000
-_DETAILS = np.dtype([("flags", object), ("last", float), ("score", float), ("site", np.int32)])
+_DETAILS = np.dtype(
+    [("flags", object), ("last", float), ("score", float), ("start", float), ("site", np.int32)]
+)
 _ZEROS_AND_MARKS = ((r"[^\pL\pN]", ""), (r"(^|\pL)0+(\pN)", r"\1\2"))
 
 
 @dataclass(frozen=True)
 class Listed:
-    """`last` is the time of the latest record; `flags` are their codes."""
+    """`last` is the time of the latest record; `flags` are their codes.
+
+    `start` is the chance that a new therapy starts within the shortest time that the model gives one for.
+    """
 
     patient: str
     flags: list[str] | None
     last: float | None
     score: float | None
+    start: float | None
 
 
 class Worklist:
@@ -59,10 +68,13 @@ class Worklist:
                 self._relist(patients, *courses(patients))
             self._entry = entry
 
-    def find(self, text: str, page: int, size: int, sites: Sites = None) -> tuple[list[Listed], int, int]:
+    def find(
+        self, text: str, page: int, size: int, sites: Sites = None, by_start: bool = False
+    ) -> tuple[list[Listed], int, int]:
         """A page of the patients at `sites` whose id holds `text`; how many there are; and how many are flagged.
 
-        Flagged patients come first, after one whose id is exactly `text`. A page beyond the last is the last.
+        Flagged patients come first or, `by_start`, the likeliest to start a therapy; but before them, one whose id
+        is exactly `text`. A page beyond the last is the last.
         """
         with self._turn:
             visible = at_sites(Column(self._details["site"], tuple(self._sites)), sites)
@@ -71,6 +83,8 @@ class Worklist:
             rank = np.where(visible, self._rank, WITHDRAWN)
             ranks = [np.flatnonzero(rank == each) for each in (FLAGGED, OPEN, CLOSED)]
             found, (exact,) = np.concatenate(ranks), places_of(self._ids, [text])
+            if by_start:
+                found = found[np.argsort(-self._details["start"][found], kind="stable")]
             if exact >= 0 and rank[exact] != WITHDRAWN:
                 found = np.append(exact, found[found != exact])
             start = min(page - 1, max(len(found) - 1, 0) // size) * size
@@ -105,11 +119,12 @@ class Worklist:
     ) -> tuple[Annotated[Array, "patient"], Annotated[Array, "patient"]]:
         """Each patient's rank and details."""
         model, rank, sites = self._model, np.full(len(records), OPEN, np.int8), sites_of(records)
-        details = np.full(len(records), np.array((None, np.nan, np.nan, -1), _DETAILS))
+        dead, alive = np.isfinite(death_times(records)), without_follow_up(records)
+        details = np.full(len(records), np.array((None, np.nan, np.nan, np.nan, -1), _DETAILS))
         numbers = [self._sites.setdefault(name, len(self._sites)) for name in sites.categories or ()]
         details["site"], details["last"] = (
             np.array([*numbers, -1])[sites.values],
-            latest_times(records, slice(None)),
+            latest_times(alive, slice(None)),
         )
         flags = {}
         if model.planner and len(records):
@@ -118,9 +133,11 @@ class Worklist:
             rank[closed] = CLOSED
             flags = dict(_warnings(model.planner, records, np.flatnonzero(~closed | returned)))
         elif model.practice:
-            flags = {
-                place: [NEW_RECORD] for place in np.flatnonzero(has_news(model, records, journals)).tolist()
-            }
+            news = has_news(model, records, journals)
+            flags = {place: [NEW_RECORD] for place in np.flatnonzero(news).tolist()}
+            rank[dead] = CLOSED
+            if model.practice.timing:
+                details["start"][~dead] = list(_starts(model.practice, alive, np.flatnonzero(~dead)))
         for place, codes in flags.items():
             rank[place], details["flags"][place] = FLAGGED, codes
         return rank, details
@@ -149,12 +166,15 @@ def _latest_entered(records: Records, journals: Journals, *kinds: str) -> Annota
 def has_news(model: Model, records: Records, journals: Journals) -> Annotated[Array, "patient"]:
     """Whether something was recorded after the last therapy or decision and, with dates, recently enough to act on."""
     assert model.practice is not None
+    living, records = ~np.isfinite(death_times(records)), without_follow_up(records)
     therapy, dated = records.have_role("therapy"), records.clock.dated
     latest = latest_times(records, ~therapy)
     age = records.clock.now() - latest
     recent = (age > -1) & (age <= model.practice.pace.longest_wait) if dated else True
     decided = _latest_entered(records, journals, DECISION) >= (np.floor(latest) if dated else latest)
-    return np.asarray(~np.isnan(latest) & ~(latest_times(records, therapy) >= latest) & ~decided & recent)
+    return np.asarray(
+        ~np.isnan(latest) & ~(latest_times(records, therapy) >= latest) & ~decided & recent & living
+    )
 
 
 def _latest_scores(records: Records) -> Annotated[Array, "patient"]:
@@ -184,6 +204,15 @@ def _closed(
         recent = clock.now() - scored < plan.visits * plan.every
     worse = outcome.sign * (score - waiting.courses.last_score) <= -outcome.reliable
     return closed, (_latest_entered(records, journals, SCORE) >= scored) | (waiting.returned & worse & recent)
+
+
+def _starts(practice: TherapyPractice, records: Records, living: Array) -> Iterator[float]:
+    for first in range(0, len(living), _PATIENTS_AT_ONCE):
+        timeline = moments_asked(
+            practice, records.take(living[first : first + _PATIENTS_AT_ONCE]), None, False
+        )
+        for starts in starts_within(practice.timing, practice.inputs(timeline), timeline):
+            yield starts[0].probability if starts else math.nan
 
 
 def _warnings(planner: Planner, records: Records, watched: Array) -> Iterator[tuple[int, list[str]]]:

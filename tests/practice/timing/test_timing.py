@@ -18,7 +18,7 @@ def truth(fast, time):
     return rate / (rate + DEATH) * -np.expm1(-(rate + DEATH) * time)
 
 
-def waiting_room(patients, listed=1.0, **more):
+def waiting_tables(patients):
     random = np.random.default_rng(1)
     fast = np.arange(patients) % 2
     death, lost = random.exponential(1 / DEATH, patients), random.uniform(0, 900, patients)
@@ -30,7 +30,11 @@ def waiting_room(patients, listed=1.0, **more):
         "drug": {"patient": patient, "time": starts[patient, line]},
         "follow_up": {"patient": np.arange(patients), "time": end, "died": death < lost},
     }
-    tables = {name: pa.table(table) for name, table in tables.items()}
+    return {name: pa.table(table) for name, table in tables.items()}
+
+
+def waiting_room(patients, listed=1.0, **more):
+    tables = waiting_tables(patients)
     tables["follow_up"] = tables["follow_up"].slice(0, int(listed * patients))
     settings = {"patients": {"features": "fast"}, "therapies": {"drug": {}}, "follow_up": {"died": "died"}}
     return treatwise.parse_study(settings | more, tables=tables)

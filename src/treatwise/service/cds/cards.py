@@ -43,7 +43,7 @@ def on_viewing(served: Served, advice: Recommendation, current: str | None, due:
         name = label_names(served.model.predictor.hierarchy).get(usual.label, usual.label)
         return (
             Remark(_summary(before, name, f" ({percent(usual.probability)}); no claim about what works"))
-            if due
+            if due and advice.practice
             else None
         )
     over = plan.action is None and all(flag.code != "no_action_allowed" for flag in plan.flags)
@@ -61,7 +61,7 @@ def on_ordering(served: Served, advice: Recommendation, ordered: Sequence[str]) 
     """An order that the plan would not give or, without a plan, one that is seldom chosen for such a patient."""
     plan = advice.plan
     if plan is None:
-        return _unusual(served, advice, ordered)
+        return _unusual(served, advice, ordered) if advice.practice else None
     if not ordered or plan.action is None or plan.action in ordered or plan.belief.score is None:
         return None
     options = [option for option in plan.options if option.action in ordered]

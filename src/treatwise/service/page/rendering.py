@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from treatwise.report.wording import capitalised, percent, spelled
+from treatwise.report.wording import capitalised, on_scale, percent, span, spelled
 from treatwise.service import wording
 from treatwise.service.messages import REASONS
 from treatwise.service.page.timeline import row_in_words
@@ -41,7 +41,7 @@ def templates() -> Environment:
     found.filters |= {"capitalised": capitalised, "words": wording.words, "readable": wording.readable}
     found.globals |= {"link": link, "when": wording.when, "REASONS": REASONS, "NO_TREATMENT": NO_TREATMENT}
     found.globals |= {"row_in_words": row_in_words, "override_of": wording.override_of}
-    found.globals |= {"is_firm": wording.is_firm}
+    found.globals |= {"is_firm": wording.is_firm, "on_scale": on_scale, "time_span": span}
     for name in found.list_templates():
         found.get_template(name)
     return found

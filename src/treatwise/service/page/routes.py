@@ -1,7 +1,7 @@
 """The pages that are looked at. Clinical values travel in the bodies of forms, never in an address."""
 
 from importlib.resources import files
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
@@ -24,6 +24,7 @@ _FLAGS = {
     "reliable_worsening": "Reliably worse",
     "off_course": "Far from forecast",
     "stale_score": "No recent score",
+    "no_result": "Lacks a result that the plan uses",
     "later_score": "Score after the course ended",
     "new_record": "New record since the last therapy",
 }
@@ -75,10 +76,13 @@ def patient_list(
     desk: ThisDesk,
     find: Annotated[str, Query(max_length=200)] = "",
     number: Annotated[int, Query(alias="page")] = 1,
+    order: Literal["", "start"] = "",
 ) -> Response:
     desk.served.catch_up(desk.store)
     number, sites = max(number, 1), desk.user.sites("read")
-    rows, count, flagged = desk.served.worklist.find(find.strip(), number, PATIENTS_A_PAGE, sites)
+    rows, count, flagged = desk.served.worklist.find(
+        find.strip(), number, PATIENTS_A_PAGE, sites, order == "start"
+    )
     if find and count == 1 and rows:
         return redirect("/patient", id=rows[0].patient)
     charts = desk.known([row.patient for row in rows])
@@ -91,7 +95,7 @@ def patient_list(
         "today": desk.clock.now() // 1,
     }
     counts = {"count": count, "flagged": flagged, "page": min(number, last), "pages": last}
-    return framed(request, desk, "list.html", 200, find=find, flags=_FLAGS, **values, **counts)
+    return framed(request, desk, "list.html", 200, find=find, order=order, flags=_FLAGS, **values, **counts)
 
 
 @pages.get("/patient")

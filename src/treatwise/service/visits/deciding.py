@@ -27,7 +27,8 @@ def decide(desk: Desk, decision: Decision) -> Stored:
     if shown.history == "what-if":
         raise Refusal(409, "A what-if cannot be decided on.", "Respond to the patient's real recommendation.")
     with editing(desk, shown.patient, known=shown.history == "records") as chart:
-        chosen = tuple(choice_of(desk.served, decision, shown.planned, shown.usual))
+        regimens = [each["regimen"] for each in json.loads(shown.recommendation).get("regimens", ())]
+        chosen = tuple(choice_of(desk.served, decision, shown.planned, shown.usual, regimens))
         reason = decision.reason if decision.outcome == "overridden" else None
         said = (decision.outcome, chosen, reason, decision.comment)
         response = Response(uuid.uuid4().hex, shown.id, stamp(), desk.user.name, *said, *advice_in(shown))

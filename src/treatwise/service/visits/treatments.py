@@ -17,11 +17,20 @@ def usual_choice(recommendation: Recommendation) -> str:
     """What usual practice would do: with a plan, its likeliest allowed action; else the likeliest cluster."""
     if recommendation.plan:
         return recommendation.plan.usual_action or ""
-    return recommendation.practice[0].label
+    return recommendation.practice[0].label if recommendation.practice else ""
 
 
-def choice_of(served: Served, decision: Decision, planned: str | None, usual: str) -> list[str]:
-    """The action, or the labels with their clusters, once they are known to fit the decision's outcome."""
+def choice_of(
+    served: Served,
+    decision: Decision,
+    planned: str | None,
+    usual: str,
+    regimens: Sequence[Sequence[str]] = (),
+) -> list[str]:
+    """The action, or the labels with their clusters, once they are known to fit the decision's outcome.
+
+    Without a plan, any of the `regimens` that were shown can be accepted.
+    """
     accepted = decision.outcome == "accepted"
     if not accepted and not decision.reason:
         raise TreatwiseError("An override needs a reason.", "Choose one.")
@@ -46,7 +55,8 @@ def choice_of(served: Served, decision: Decision, planned: str | None, usual: st
     if not advised:
         raise TreatwiseError("Nothing was advised, so nothing can be accepted.", "Record an override.")
     advised = _among(advised, known)
-    if chosen and advised not in chosen:
+    offered = not served.plan and any(set(regimen) <= set(chosen) for regimen in regimens)
+    if chosen and advised not in chosen and not offered:
         raise TreatwiseError(f"Accepting means giving '{advised}'.", "Record anything else as an override.")
     return chosen or [advised]
 

@@ -17,6 +17,7 @@ from treatwise.planning.advice.advising import find_waiting
 from treatwise.planning.trajectories.courses import Ending
 from treatwise.records.clock import Clock
 from treatwise.records.dates import SECONDS_A_DAY
+from treatwise.records.follow_up import death_times, without_follow_up
 from treatwise.records.records import Code, Records
 from treatwise.records.same_day import as_known_now
 from treatwise.service.histories import having, latest_times, without
@@ -73,8 +74,8 @@ def find_visits(model: Model, records: Records, journals: Journals) -> list[Visi
     own = [journals.get(patient, EMPTY) for patient in records.ids]
     if model.planner:
         return list(_planned(model.planner.utility.plan, records, own))
-    latest = latest_times(records, slice(None)).tolist()
-    return [_unplanned(records.clock, *each) for each in zip(own, latest, strict=True)]
+    latest, dead = latest_times(without_follow_up(records), slice(None)), np.isfinite(death_times(records))
+    return [_unplanned(records.clock, *each) for each in zip(own, latest.tolist(), dead, strict=True)]
 
 
 def _last_decisions(clock: Clock, journal: Journal) -> tuple[float, tuple[Entry, ...]]:
@@ -85,13 +86,13 @@ def _last_decisions(clock: Clock, journal: Journal) -> tuple[float, tuple[Entry,
     return last, tuple(entry for time, entry in times if day_of(clock, time) == day_of(clock, last))
 
 
-def _unplanned(clock: Clock, journal: Journal, latest: float) -> Visit:
+def _unplanned(clock: Clock, journal: Journal, latest: float, dead: bool) -> Visit:
     """Usual practice has no schedule: a visit is open, unless it was decided today or nothing has followed it."""
     decided, decisions = _last_decisions(clock, journal)
     today = day_of(clock, clock.now()) if clock.dated else None
     if decisions and (day_of(clock, decided) >= today if today is not None else not latest > decided):
         return Visit("decided", decided, decisions, at=None if clock.dated else decided)
-    return Visit("open", today)
+    return Visit("over", today, closed=True) if dead else Visit("open", today)
 
 
 def _planned(plan: Plan, records: Records, journals: Sequence[Journal]) -> Iterator[Visit]:
