@@ -122,4 +122,7 @@ features = {json.dumps(["age", "bmi", *PATIENTS])}
 index_date = "enrolled"
 site = "hospital"
 subgroups = ["age", "er", "her2"]
+
+[regimen]
+of = ["type", "procedure"]
 {events}{therapies}"""
