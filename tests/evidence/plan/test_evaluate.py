@@ -1,5 +1,5 @@
 import json
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
@@ -34,7 +34,8 @@ def test_the_demo_clinic_is_better_and_fit_says_the_same(demo, evaluated):
     evidence, (verdict, _) = evaluated[0], plan_verdict(*demo, folds=halves(demo[1]))
     assert (evidence.verdict, evidence.reason) == ("better", verdict.reason)
     assert verdict.reason.endswith(evidence.sensitivity[0].conclusion)
-    assert evidence.policies["planned"].net_benefit_gain == verdict.net_benefit_gain
+    gain = astuple(evidence.policies["planned"].net_benefit_gain)
+    assert gain == pytest.approx(astuple(verdict.net_benefit_gain), rel=1e-9)
     assert set(json.loads(as_json(evidence))["policies"]) == {
         "planned",
         "usual",

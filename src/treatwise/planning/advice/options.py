@@ -69,10 +69,11 @@ class Driver:
     effect: float
     over: str
 
-    def sentence(self, advised: str | None, currency: str = "") -> str:
+    def sentence(self, advised: str | None, currency: str = "", fact: str = "") -> str:
+        """`fact` is another spelling of its own."""
         favoured, other = (advised, self.over) if self.effect > 0 else (self.over, advised)
         amount = f"{abs(self.effect):,g} {currency}".rstrip()
-        return f"{self.fact} ({self.value}) favours {favoured} over {other} by about {amount}."
+        return f"{fact or self.fact} ({self.value}) favours {favoured} over {other} by about {amount}."
 
 
 @dataclass(frozen=True)
