@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from treatwise.arrays import listed, thinned
+from treatwise.arrays import Array, listed, thinned
 from treatwise.errors import TreatwiseError
 from treatwise.findings import Finding
 from treatwise.model.card import Card
@@ -258,21 +258,12 @@ class Model:
             timeline = moments_asked(self.practice, records, time, at is not None)
             time, inputs = timeline.time, self.practice.inputs(timeline)
             starts = starts_within(self.practice.timing, inputs, timeline)
-            unfamiliar = [
-                a + b for a, b in zip(unfamiliar, unfamiliar_history(self.practice, timeline), strict=True)
-            ]
-        assert time is not None
-        if (
-            self.planner
-            and not self.practice
-            and (vocabulary := self.planner.usual.history.vocabulary).tracked
-        ):
-            known = as_known_at(records, time) if at is not None else records
-            known = replace(known, events=known.events.take(known.have_role("event")))
-            timeline = Timeline(known, np.arange(len(records)), np.full(len(records), np.finfo(float).max))
-            unfamiliar = [
-                a + b for a, b in zip(unfamiliar, unfamiliar_codes(vocabulary, timeline), strict=True)
-            ]
+            in_history = unfamiliar_history(self.practice, timeline)
+        else:
+            assert self.planner is not None
+            assert time is not None
+            in_history = _unfamiliar_events(self.planner, records, None if at is None else time)
+        unfamiliar = [a + b for a, b in zip(unfamiliar, in_history, strict=True)]
         cautions = unused_records(
             records if at is not None else as_known_now(records, time),
             time,
@@ -304,6 +295,17 @@ class Model:
 
 
 _STORED = Stored(Model, MODEL)
+
+
+def _unfamiliar_events(planner: Planner, records: Records, at: Array | None) -> list[list[str]]:
+    """Among each patient's events, or those known `at` their time."""
+    vocabulary = planner.usual.history.vocabulary
+    if not vocabulary.tracked:
+        return [[] for _ in records.ids]
+    known = records if at is None else as_known_at(records, at)
+    known = replace(known, events=known.events.take(known.have_role("event")))
+    timeline = Timeline(known, np.arange(len(records)), np.full(len(records), np.finfo(float).max))
+    return unfamiliar_codes(vocabulary, timeline)
 
 
 def timestamp() -> str:

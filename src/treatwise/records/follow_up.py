@@ -53,6 +53,10 @@ def death_times(records: Records) -> Annotated[Array, "patient"]:
     return death
 
 
+def have_died(records: Records) -> Annotated[Array, "patient"]:
+    return np.asarray(np.isfinite(death_times(records)))
+
+
 def after_death(time: Array, death: Array, dated: bool) -> Array:
     """Whether each time is later than its `death`, which is NaN for the living. A date covers its whole day."""
     return np.asarray(np.where(dated & (death % 1 == 0), time >= death + 1, time > death))

@@ -17,7 +17,7 @@ from treatwise.planning.advice.advising import find_waiting
 from treatwise.planning.planner import Planner
 from treatwise.planning.trajectories.courses import Ending
 from treatwise.practice.therapies import TherapyPractice
-from treatwise.records.follow_up import death_times, without_follow_up
+from treatwise.records.follow_up import have_died, without_follow_up
 from treatwise.records.records import Column, Records
 from treatwise.records.table import as_numpy
 from treatwise.service.access.roles import Sites
@@ -119,12 +119,12 @@ class Worklist:
     ) -> tuple[Annotated[Array, "patient"], Annotated[Array, "patient"]]:
         """Each patient's rank and details."""
         model, rank, sites = self._model, np.full(len(records), OPEN, np.int8), sites_of(records)
-        dead, alive = np.isfinite(death_times(records)), without_follow_up(records)
+        dead, histories = have_died(records), without_follow_up(records)
         details = np.full(len(records), np.array((None, np.nan, np.nan, np.nan, -1), _DETAILS))
         numbers = [self._sites.setdefault(name, len(self._sites)) for name in sites.categories or ()]
         details["site"], details["last"] = (
             np.array([*numbers, -1])[sites.values],
-            latest_times(alive, slice(None)),
+            latest_times(histories, slice(None)),
         )
         flags = {}
         if model.planner and len(records):
@@ -137,7 +137,7 @@ class Worklist:
             flags = {place: [NEW_RECORD] for place in np.flatnonzero(news).tolist()}
             rank[dead] = CLOSED
             if model.practice.timing:
-                details["start"][~dead] = list(_starts(model.practice, alive, np.flatnonzero(~dead)))
+                details["start"][~dead] = list(_starts(model.practice, histories, np.flatnonzero(~dead)))
         for place, codes in flags.items():
             rank[place], details["flags"][place] = FLAGGED, codes
         return rank, details
@@ -166,7 +166,7 @@ def _latest_entered(records: Records, journals: Journals, *kinds: str) -> Annota
 def has_news(model: Model, records: Records, journals: Journals) -> Annotated[Array, "patient"]:
     """Whether something was recorded after the last therapy or decision and, with dates, recently enough to act on."""
     assert model.practice is not None
-    living, records = ~np.isfinite(death_times(records)), without_follow_up(records)
+    living, records = ~have_died(records), without_follow_up(records)
     therapy, dated = records.have_role("therapy"), records.clock.dated
     latest = latest_times(records, ~therapy)
     age = records.clock.now() - latest

@@ -17,7 +17,7 @@ from treatwise.planning.advice.advising import find_waiting
 from treatwise.planning.trajectories.courses import Ending
 from treatwise.records.clock import Clock
 from treatwise.records.dates import SECONDS_A_DAY
-from treatwise.records.follow_up import death_times, without_follow_up
+from treatwise.records.follow_up import have_died, without_follow_up
 from treatwise.records.records import Code, Records
 from treatwise.records.same_day import as_known_now
 from treatwise.service.histories import having, latest_times, without
@@ -74,7 +74,7 @@ def find_visits(model: Model, records: Records, journals: Journals) -> list[Visi
     own = [journals.get(patient, EMPTY) for patient in records.ids]
     if model.planner:
         return list(_planned(model.planner.utility.plan, records, own))
-    latest, dead = latest_times(without_follow_up(records), slice(None)), np.isfinite(death_times(records))
+    latest, dead = latest_times(without_follow_up(records), slice(None)), have_died(records)
     return [_unplanned(records.clock, *each) for each in zip(own, latest.tolist(), dead, strict=True)]
 
 
